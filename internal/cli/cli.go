@@ -1,0 +1,64 @@
+// Package cli turns flags into a validated configuration and runs a command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+)
+
+// exitError ends the program with a status other than 1.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e *exitError) Error() string { return e.err.Error() }
+func (e *exitError) Unwrap() error { return e.err }
+
+// Run runs the command that args name and returns the exit status. args[0] is
+// the program's own name.
+func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	defer klog.Flush()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+
+	root := newRootCommand(strings.HasPrefix(filepath.Base(args[0]), "kubectl-"))
+	root.SetArgs(append([]string{}, args[1:]...))
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	_, _ = fmt.Fprintln(stderr, "rightsizer:", err)
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		return exit.status
+	}
+	return 1
+}
+
+// newRootCommand returns the command tree. As a kubectl plugin it has the
+// subcommands alone, so that a bare "kubectl rightsizer" writes nothing.
+func newRootCommand(plugin bool) *cobra.Command {
+	root := &cobra.Command{Use: "rightsizer", Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl rightsizer"}}
+	if !plugin {
+		root = newRecommenderCommand()
+	}
+	root.Short = "Recommend CPU and memory requests from measured usage"
+	root.SilenceErrors = true
+	root.SilenceUsage = true
+	root.AddCommand(newBacktestCommand(), newExplainCommand(), newPatchCommand(), newReportCommand(), newVersionCommand())
+	return root
+}
