@@ -77,6 +77,9 @@ type Unread struct {
 	Without string `json:"without"` // what is missing from the report as a result
 }
 
+// String says in a sentence what was not read, why, and with what result.
+func (u Unread) String() string { return u.What + " (" + u.Reason + "), so " + u.Without + "." }
+
 // Verdict classes a cluster's trouble.
 type Verdict string
 

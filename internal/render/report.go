@@ -1,0 +1,196 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+	"sigs.k8s.io/yaml"
+
+	"github.com/rightsizer/rightsizer/internal/audit"
+	"github.com/rightsizer/rightsizer/internal/units"
+)
+
+// ReportWriter returns the writer for a format of the report. A table and
+// Markdown list the top containers and a quarter as many findings of each
+// kind, or everything if top is 0. The other formats are always whole.
+func ReportWriter(format string, top int) (func(io.Writer, *audit.Report) error, error) {
+	switch format {
+	case "table":
+		return func(out io.Writer, r *audit.Report) error { return reportTable(NewTerminal(out), r, top) }, nil
+	case "markdown":
+		return func(out io.Writer, r *audit.Report) error { return reportMarkdown(out, r, top) }, nil
+	case "json":
+		return JSON[*audit.Report], nil
+	case "yaml":
+		return reportYAML, nil
+	case "csv":
+		return reportCSV, nil
+	case "html":
+		return ReportHTML, nil
+	}
+	return nil, fmt.Errorf("%q is not one of table, json, yaml, csv, markdown and html", format)
+}
+
+func reportYAML(out io.Writer, r *audit.Report) error {
+	text, err := yaml.Marshal(r)
+	if err != nil {
+		return err
+	}
+	_, err = out.Write(text)
+	return err
+}
+
+// findingGroup is the findings of one kind.
+type findingGroup struct {
+	Kind     audit.Kind
+	Severity audit.Severity // the worst
+	Findings []audit.Finding
+}
+
+// groupFindings keeps the report's order, so the worst kind comes first.
+func groupFindings(findings []audit.Finding) []findingGroup {
+	var groups []findingGroup
+	for _, f := range findings {
+		i := slices.IndexFunc(groups, func(g findingGroup) bool { return g.Kind == f.Kind })
+		if i < 0 {
+			i, groups = len(groups), append(groups, findingGroup{Kind: f.Kind, Severity: f.Severity})
+		}
+		groups[i].Findings = append(groups[i].Findings, f)
+	}
+	return groups
+}
+
+// topOf returns the first n items, or all if n is 0, and how many it left out.
+func topOf[T any](items []T, n int) ([]T, int) {
+	if n == 0 || n >= len(items) {
+		return items, 0
+	}
+	return items[:n], len(items) - n
+}
+
+func findingsPerKind(top int) int { return (top + 3) / 4 }
+
+// reportSubtitle says what was audited.
+func reportSubtitle(r *audit.Report) string {
+	parts := []string{units.Count(r.Summary.Workloads, "workload"), units.Count(r.Summary.Pods, "pod")}
+	if r.Scope.Namespace != "" {
+		parts = append(parts, "namespace "+r.Scope.Namespace)
+	}
+	if r.Scope.Selector != "" {
+		parts = append(parts, "labels "+r.Scope.Selector)
+	}
+	if r.Cluster.Version != "" {
+		parts = append(parts, "Kubernetes "+r.Cluster.Version)
+	}
+	return strings.Join(append(parts, r.GeneratedAt.UTC().Format("2006-01-02 15:04 UTC")), " · ")
+}
+
+// reportTotals is the diagnosis in figures, as titles and rows.
+func reportTotals(s audit.Summary) ([]Column, [][]Cell) {
+	row := func(name string, t audit.Totals, amount func(float64) string) []Cell {
+		if t.Allocatable == 0 {
+			return Cells(name, "unknown", amount(t.Requested), amount(t.Used), amount(t.RequestedAfter))
+		}
+		share := func(v float64) string { return fmt.Sprintf("%s (%s)", units.Percent(v/t.Allocatable), amount(v)) }
+		return Cells(name, amount(t.Allocatable), share(t.Requested), share(t.Used), share(t.RequestedAfter))
+	}
+	return []Column{{Title: "RESOURCE"}, {Title: "ALLOCATABLE", Right: true, Drop: 1}, {Title: "ALLOCATED", Right: true}, {Title: "UTILIZED", Right: true}, {Title: "AFTER", Right: true}},
+		[][]Cell{row("CPU", s.CPU, units.CPU), row("Memory", s.Memory, units.Memory)}
+}
+
+// reportFacts are the rest of the summary, as label and sentence.
+func reportFacts(r *audit.Report) [][2]string {
+	var facts [][2]string
+	s := r.Summary
+	if s.Nodes != nil {
+		facts = append(facts, [2]string{"Nodes", fmt.Sprintf("%d now, %d needed: %s", s.Nodes.Present, s.Nodes.Needed, packingNote(s.Nodes))})
+	}
+	if s.Cost != nil {
+		facts = append(facts, [2]string{"Cost", fmt.Sprintf("%s a month now, %s after: %s",
+			money(s.Cost.Currency, s.Cost.Present), money(s.Cost.Currency, s.Cost.After), saving(s.Cost))})
+	}
+	facts = append(facts,
+		[2]string{"QoS", fmt.Sprintf("Guaranteed %d → %d, Burstable %d → %d, BestEffort %d → %d pods",
+			s.QoS.Guaranteed, s.QoSAfter.Guaranteed, s.QoS.Burstable, s.QoSAfter.Burstable, s.QoS.BestEffort, s.QoSAfter.BestEffort)},
+		[2]string{"Usage", r.Usage.Description})
+	for _, u := range r.Unread {
+		facts = append(facts, [2]string{"Unread", u.String()})
+	}
+	return facts
+}
+
+func packingNote(n *audit.Nodes) string {
+	note := "right-sized pods packed to at most 80%"
+	if n.Unplaced > 0 {
+		note += "; no place was found for " + units.Count(n.Unplaced, "pod")
+	}
+	return note
+}
+
+func money(currency string, amount float64) string {
+	return message.NewPrinter(language.English).Sprintf("%.0f %s", amount, currency)
+}
+
+func saving(c *audit.Cost) string {
+	if c.Saved < 0 {
+		return money(c.Currency, -c.Saved) + " more"
+	}
+	return money(c.Currency, c.Saved) + " saved"
+}
+
+// reportContainers is the table of containers, as titles and rows.
+func reportContainers(containers []audit.Container) ([]Column, [][]Cell) {
+	layout := []Column{
+		{Title: "CONTAINER", Least: 24}, {Title: "PODS", Right: true, Drop: 5},
+		{Title: "CPU REQ/LIMIT"}, {Title: "P99/PEAK", Drop: 4}, {Title: "MEMORY REQ/LIMIT"}, {Title: "P99/PEAK", Drop: 2},
+		{Title: "QOS", Drop: 3}, {Title: "OOM", Right: true, Drop: 1}, {Title: "CONF"},
+	}
+	var rows [][]Cell
+	for _, c := range containers {
+		row := Cells(c.Namespace+"/"+c.Workload+"/"+c.Container, strconv.Itoa(c.Pods),
+			sizeChange(c.CPU, units.CPU), usageRange(c.CPU, units.CPU), sizeChange(c.Memory, units.Memory), usageRange(c.Memory, units.Memory),
+			change(string(c.QoS), string(c.QoSAfter)))
+		kills, confidence := Cell{Text: strconv.Itoa(c.OOMKills)}, Cell{Text: string(c.Confidence)}
+		if c.OOMKills > 0 {
+			kills.Style = Red
+		}
+		if c.Confidence != audit.HighConfidence {
+			confidence.Style = Yellow
+		}
+		rows = append(rows, append(row, kills, confidence))
+	}
+	return layout, rows
+}
+
+func change(before, after string) string {
+	if before == after {
+		return before
+	}
+	return before + "→" + after
+}
+
+func sizeChange(r audit.Resource, amount func(float64) string) string {
+	size := func(s audit.Size) string { return setAmount(s.Request, amount) + "/" + setAmount(s.Limit, amount) }
+	return change(size(r.Present), size(*cmp.Or(r.Recommended, &r.Present)))
+}
+
+// setAmount writes a request or a limit, or a dash if it is not set.
+func setAmount(value float64, amount func(float64) string) string {
+	if value == 0 {
+		return "-"
+	}
+	return amount(value)
+}
+
+func usageRange(r audit.Resource, amount func(float64) string) string {
+	if r.Usage == nil {
+		return "-"
+	}
+	return amount(r.Usage.P99) + "/" + amount(r.Usage.Peak)
+}
