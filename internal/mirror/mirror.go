@@ -1,0 +1,198 @@
+// Package mirror follows a Kubernetes resource without holding its objects.
+//
+// An informer reads a whole list into memory before any of it can be trimmed,
+// and the API server ignores the page size of the list that it asks for. A
+// Mirror lists in small pages and hands each object on at once, so the peak is
+// one page however large the cluster is.
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"time"
+	"unique"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+const (
+	pageSize = 200
+	// refusedRetry is how often an optional resource that was refused is tried again.
+	refusedRetry = 5 * time.Minute
+)
+
+// Object is an API object.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// Mirror tells Put and Drop about every change to one resource. It calls them
+// one at a time, and may put an object again that has not changed.
+type Mirror[T Object] struct {
+	Name                         string // the resource's plural, for messages
+	Source                       Source[T]
+	LabelSelector, FieldSelector string
+	// Optional makes Start give up waiting when the resource is forbidden or not served.
+	Optional bool
+	Put      func(T)
+	Drop     func(types.NamespacedName)
+}
+
+// Key names an object. Keys of one namespace share its text.
+func Key(object metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: unique.Make(object.GetNamespace()).Value(), Name: object.GetName()}
+}
+
+// Refused reports whether err says that a resource is forbidden or not served.
+func Refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err)
+}
+
+// List puts every object once.
+func (m Mirror[T]) List(ctx context.Context) error {
+	_, err := m.list(ctx, m.Put)
+	return err
+}
+
+func (m Mirror[T]) list(ctx context.Context, put func(T)) (version string, err error) {
+	options := metav1.ListOptions{Limit: pageSize, LabelSelector: m.LabelSelector, FieldSelector: m.FieldSelector}
+	for {
+		pageCtx, cancel := context.WithTimeout(ctx, time.Minute)
+		page, err := m.Source.list(pageCtx, options, put)
+		cancel()
+		if err != nil {
+			return "", fmt.Errorf("listing %s: %w", m.Name, err)
+		}
+		if page.Continue == "" {
+			return page.ResourceVersion, nil
+		}
+		options.Continue = page.Continue
+	}
+}
+
+// Start follows the resource until ctx ends, and returns once every object has
+// been put. Failures are logged and retried. If an Optional resource is refused,
+// Start returns that error, and quietly tries again every few minutes.
+func (m Mirror[T]) Start(ctx context.Context) error {
+	f := &follower[T]{Mirror: m, known: map[types.NamespacedName]struct{}{}, started: make(chan error, 1)}
+	go f.run(ctx)
+	select {
+	case err := <-f.started:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// follower is both the lister and the store of a client-go reflector. Its list
+// comes back empty, because the objects have been put by then.
+type follower[T Object] struct {
+	Mirror[T]
+	known   map[types.NamespacedName]struct{}
+	listed  bool
+	started chan error
+}
+
+func (f *follower[T]) run(ctx context.Context) {
+	lister := &cache.ListWatch{ListWithContextFunc: f.relist, WatchFuncWithContext: f.watch}
+	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 10, Cap: 2 * time.Second}
+	reflector := cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(lister, f), nil, f,
+		cache.ReflectorOptions{Name: f.Name, TypeDescription: f.Name, Backoff: new(backoff)})
+	backoff.Cap = 10 * time.Second
+	var logged string
+	for retry := backoff; ctx.Err() == nil; {
+		began := time.Now()
+		err := reflector.ListAndWatchWithContext(ctx)
+		if time.Since(began) > time.Minute {
+			retry, logged = backoff, ""
+		}
+		pause := retry.Step()
+		switch {
+		case err == nil || ctx.Err() != nil:
+		case f.Optional && !f.listed && Refused(err):
+			f.report(err)
+			pause = refusedRetry
+		case err.Error() != logged:
+			logged = err.Error()
+			klog.ErrorS(err, "Cannot read from the API server; retrying", "resource", f.Name)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (f *follower[T]) report(err error) {
+	select {
+	case f.started <- err:
+	default:
+	}
+}
+
+func (f *follower[T]) relist(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	seen := make(map[types.NamespacedName]struct{}, len(f.known))
+	version, err := f.list(ctx, func(object T) {
+		seen[Key(object)] = struct{}{}
+		f.put(object)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for key := range f.known {
+		if _, ok := seen[key]; !ok {
+			f.Drop(key)
+		}
+	}
+	f.known, f.listed = seen, true
+	f.report(nil)
+	return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, nil
+}
+
+func (f *follower[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.LabelSelector, options.FieldSelector = f.LabelSelector, f.FieldSelector
+	return f.Source.watch(ctx, options)
+}
+
+func (f *follower[T]) put(object T) {
+	f.known[Key(object)] = struct{}{}
+	f.Put(object)
+}
+
+// IsWatchListSemanticsUnSupported keeps the reflector from streaming the first
+// list, which it would gather in a store of its own.
+func (f *follower[T]) IsWatchListSemanticsUnSupported() bool { return true }
+
+// The methods below are cache.ReflectorStore, whose signatures are untyped.
+
+func (f *follower[T]) Add(item any) error {
+	object, ok := item.(T)
+	if !ok {
+		return fmt.Errorf("watching %s: got a %T", f.Name, item)
+	}
+	f.put(object)
+	return nil
+}
+
+func (f *follower[T]) Delete(item any) error {
+	if err := f.Add(item); err != nil { // its last state may tell of a kill
+		return err
+	}
+	if object, ok := item.(T); ok {
+		delete(f.known, Key(object))
+		f.Drop(Key(object))
+	}
+	return nil
+}
+
+func (f *follower[T]) Update(item any) error       { return f.Add(item) }
+func (f *follower[T]) Replace([]any, string) error { return nil }
+func (f *follower[T]) Resync() error               { return nil }

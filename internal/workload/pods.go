@@ -1,0 +1,188 @@
+package workload
+
+import (
+	"hash/fnv"
+	"slices"
+	"time"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rightsizer/rightsizer/internal/mirror"
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+type pod struct {
+	*podrules.Pod
+	uid    uint64
+	gone   bool
+	owner  *controller
+	labels unique.Handle[string]
+	tracks []track // one for each of Containers
+	kills  []Kill
+}
+
+// track is what a container was last seen to do.
+type track struct {
+	sampled  int64 // Unix nanoseconds; 0 before the first sample
+	memory   int64 // bytes
+	restarts int32
+}
+
+func (p *pod) live() bool {
+	return !p.gone && p.Phase != corev1.PodSucceeded && p.Phase != corev1.PodFailed
+}
+
+func (p *pod) index(container string) int {
+	for i := range p.Containers {
+		if p.Containers[i].Name == container {
+			return i
+		}
+	}
+	return -1
+}
+
+func (c *Cache) putPod(object *corev1.Pod) {
+	key, uid := mirror.Key(object), hash(string(object.UID))
+	trimmed, labels := podrules.NewPod(object), packLabels(object.Labels)
+	c.change(func() []Ref {
+		p := c.pods[key]
+		if p != nil && p.uid != uid {
+			c.retire(key, p)
+			p = nil
+		}
+		if p == nil {
+			p = &pod{Pod: trimmed, uid: uid, tracks: make([]track, len(trimmed.Containers))}
+			c.pods[key] = p
+		}
+		before := p.Pod
+		p.Pod = trimmed
+		killed := p.noteKills(object, before)
+		moved := c.setOwner(p, c.node(ownerOf(object)))
+		if p.labels != labels {
+			p.labels, moved = labels, true
+			c.reselect(key.Namespace, p)
+		}
+		if killed || moved && len(p.kills) > 0 {
+			return c.appendOwners(nil, key.Namespace, p)
+		}
+		return nil
+	})
+}
+
+func (c *Cache) dropPod(key types.NamespacedName) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p := c.pods[key]; p != nil {
+		c.retire(key, p)
+	}
+}
+
+func (c *Cache) retire(key types.NamespacedName, p *pod) {
+	if p.gone {
+		return
+	}
+	p.gone = true
+	c.linger(func() {
+		c.setOwner(p, nil)
+		for _, s := range c.selections[key.Namespace] {
+			delete(s.pods, p)
+		}
+		if c.pods[key] == p {
+			delete(c.pods, key)
+		}
+	})
+}
+
+func (c *Cache) setOwner(p *pod, owner *controller) (changed bool) {
+	old := p.owner
+	if old == owner {
+		return false
+	}
+	p.owner = owner
+	if owner != nil {
+		owner.pods = append(owner.pods, p)
+	}
+	if old != nil {
+		old.pods = without(old.pods, p)
+		c.release(old)
+	}
+	return true
+}
+
+// appendOwners appends the controllers that a pod belongs to: its owner chain,
+// nearest first, then those that select it.
+func (c *Cache) appendOwners(refs []Ref, namespace string, p *pod) []Ref {
+	refs = p.owner.appendChain(refs)
+	for ref, s := range c.selections[namespace] {
+		if _, ok := s.pods[p]; ok && !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
+// EachPod visits every pod that has not ended, in no order, with the controllers
+// that it belongs to, nearest first. visit must not call the Cache or keep owners.
+func (c *Cache) EachPod(visit func(namespace string, pod *podrules.Pod, owners []Ref)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var owners []Ref
+	for key, p := range c.pods {
+		if p.live() {
+			owners = c.appendOwners(owners[:0], key.Namespace, p)
+			visit(key.Namespace, p.Pod, owners)
+		}
+	}
+}
+
+// Sighting is a sample's place in the cluster.
+type Sighting struct {
+	Container *podrules.Container
+	Owners    []Ref         // nearest first
+	Span      time.Duration // since the container's previous sample; 0 for its first
+	Repeated  bool          // the sample is no newer than that one
+	Run       uint64        // identifies the run of a CronJob, else 0
+}
+
+// Sight notes a live sample of a container and fills in where it belongs, reusing
+// the room of s.Owners. It is false for unknown pods and for plain init containers.
+func (c *Cache) Sight(s *Sighting, key types.NamespacedName, container string, at time.Time, memory float64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.pods[key]
+	if p == nil {
+		return false
+	}
+	i := p.index(container)
+	if i < 0 {
+		return false
+	}
+	t, now := &p.tracks[i], at.UnixNano()
+	*s = Sighting{Container: &p.Containers[i], Owners: c.appendOwners(s.Owners[:0], key.Namespace, p), Repeated: now <= t.sampled}
+	if s.Repeated {
+		return true
+	}
+	if t.sampled != 0 {
+		s.Span = time.Duration(now - t.sampled)
+	}
+	t.sampled = now
+	if memory > 0 && memory < maxMemory {
+		t.memory = int64(memory)
+	}
+	if len(s.Owners) > 1 && s.Owners[1].Kind == CronJob {
+		s.Run = RunID(s.Owners[0].Name)
+	}
+	return true
+}
+
+// RunID identifies the run of a CronJob by the name of its Job.
+func RunID(job string) uint64 { return hash(job) | 1 }
+
+// hash is stable across processes, since checkpoints hold its results.
+func hash(text string) uint64 {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(text))
+	return h.Sum64()
+}
