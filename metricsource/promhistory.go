@@ -1,0 +1,257 @@
+package metricsource
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rightsizer/rightsizer/internal/podname"
+	"github.com/rightsizer/rightsizer/internal/promql"
+)
+
+// HistoryQuery asks for the past usage of one namespace.
+type HistoryQuery struct {
+	Namespace string
+	// From and To are rounded down to whole steps since 1970.
+	From, To time.Time
+	// Workloads, if any, spares the server the pods that none of them can have
+	// named. Others may still come: ask HistorySeries.BelongsTo.
+	Workloads []Workload
+	// NewestFirst reverses the order of the chunks.
+	NewestFirst bool
+	// Provisioned also reads requests and limits.
+	Provisioned bool
+}
+
+// HistoryChunk is all that is known of the steps that end after From and no
+// later than To. It may be empty.
+type HistoryChunk struct {
+	From, To time.Time
+	Series   []HistorySeries // sorted by pod and container
+}
+
+// HistorySeries is one container of one pod during a chunk.
+type HistorySeries struct {
+	Namespace, Pod, Container string
+	Points                    []HistoryPoint // oldest first
+	Kills                     []HistoryKill  // oldest first
+	// Labels are the pod's, as Prometheus spells them, if PodLabels is configured.
+	Labels map[string]string
+	// The highest requests and limits during the chunk, in cores and bytes. They
+	// are zero unless they were asked for and kube-state-metrics has them.
+	CPURequest, CPULimit, MemoryRequest, MemoryLimit float64
+
+	owners []Workload // from the pod's controller up; nil if unknown
+}
+
+// HistoryPoint is the step that ends at Time. A missing value is NaN.
+type HistoryPoint struct {
+	Time   time.Time
+	CPU    float64 // mean cores
+	Memory float64 // highest working set, in bytes
+}
+
+// A chunk's length follows the data, toward promChunkPoints. That bounds our
+// memory, and promMaxSteps the samples that the server reads for one series.
+const (
+	promChunkPoints = 100_000
+	promFirstSteps  = 144
+	promMaxSteps    = 1008
+)
+
+// Namespaces lists those that had containers between two times, sorted.
+func (p *Prometheus) Namespaces(ctx context.Context, from, to time.Time) ([]string, error) {
+	if err := p.checkSeries(ctx, from); err != nil {
+		return nil, err
+	}
+	names, err := p.api.labelValues(ctx, p.config.NamespaceLabel, p.cadvisor(p.memory, p.config.Namespace).String(), from, to)
+	slices.Sort(names)
+	return names, err
+}
+
+// History hands the past to emit in chunks that follow one another without gap
+// or overlap, and stops at the first error. A chunk is whole or not emitted, so
+// a caller that notes how far it got can go on from there.
+func (p *Prometheus) History(ctx context.Context, q HistoryQuery, emit func(HistoryChunk) error) error {
+	if q.Namespace == "" {
+		return errors.New("reading history: no namespace was given")
+	}
+	step := p.config.HistoryStep
+	floor := func(t time.Time) time.Time { return time.Unix(t.Unix()-t.Unix()%int64(step.Seconds()), 0) }
+	rest := promSpan{floor(q.From), floor(q.To), step}
+	if rest.steps() < 1 {
+		return nil
+	}
+	if err := p.checkSeries(ctx, rest.from); err != nil {
+		return err
+	}
+	for steps, most := promFirstSteps, promMaxSteps; rest.steps() > 0; {
+		steps = min(steps, most, rest.steps())
+		span, next := rest.cut(steps)
+		if q.NewestFirst {
+			next, span = rest.cut(rest.steps() - steps)
+		}
+		series, err := (&promChunk{p: p, query: q, span: span}).read(ctx)
+		if promRefused(err) && steps > promFewSteps {
+			most = max(steps/3, promFewSteps)
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		points := 1
+		for i := range series {
+			points += len(series[i].Points) + 10 // a series' labels cost about as much as ten points
+		}
+		if err := emit(HistoryChunk{span.from, span.to, series}); err != nil {
+			return err
+		}
+		rest, steps = next, max(steps*promChunkPoints/points, promFewSteps)
+	}
+	return nil
+}
+
+// promChunk gathers one chunk from several queries.
+type promChunk struct {
+	p      *Prometheus
+	query  HistoryQuery
+	span   promSpan
+	series map[promContainer]*HistorySeries
+}
+
+func (c *promChunk) read(ctx context.Context) ([]HistorySeries, error) {
+	c.series = map[promContainer]*HistorySeries{}
+	if err := c.readUsage(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.readKills(ctx); err != nil || len(c.series) == 0 {
+		return nil, err
+	}
+	for _, read := range []func(context.Context) error{c.readOwners, c.readLabels, c.readProvisioned} {
+		if err := read(ctx); err != nil {
+			return nil, err
+		}
+	}
+	all := make([]HistorySeries, 0, len(c.series))
+	for _, id := range slices.SortedFunc(maps.Keys(c.series), promContainer.compare) {
+		all = append(all, *c.series[id])
+	}
+	return all, nil
+}
+
+func (c *promChunk) container(pod, container string) *HistorySeries {
+	id := promContainer{c.query.Namespace, pod, container}
+	if c.series[id] == nil {
+		c.series[id] = &HistorySeries{Namespace: id.namespace, Pod: pod, Container: container}
+	}
+	return c.series[id]
+}
+
+// named matches, in a label, the names that the wanted workloads can give.
+func (c *promChunk) named(label string) []promql.Matcher {
+	var prefixes []string
+	for _, w := range c.query.Workloads {
+		prefix, ok := podname.Prefix(w.Kind, w.Name)
+		if !ok {
+			return nil
+		}
+		prefixes = append(prefixes, prefix)
+	}
+	if prefixes == nil {
+		return nil
+	}
+	return []promql.Matcher{promql.StartsWith(label, prefixes)}
+}
+
+func (c *promChunk) readUsage(ctx context.Context) error {
+	p := c.p
+	pods := c.named(p.config.PodLabel)
+	memory := p.cadvisor(p.memory, c.query.Namespace).With(pods...)
+	err := c.readPoints(ctx, p.usageQuery("max_over_time", memory), func(v float64) (float64, float64) { return math.NaN(), v })
+	if err != nil || len(c.series) == 0 {
+		return err
+	}
+	cpu := p.cadvisor(p.cpu, c.query.Namespace).With(pods...)
+	if err := c.readPoints(ctx, p.usageQuery("rate", cpu), func(v float64) (float64, float64) { return v, math.NaN() }); err != nil {
+		return err
+	}
+	return p.checkTwins(ctx, memory, c.span.to)
+}
+
+func (c *promChunk) readPoints(ctx context.Context, q promQuery, place func(float64) (cpu, memory float64)) error {
+	fetch := c.p.fetch
+	if c.span.steps() > promFewSteps {
+		fetch = c.p.fetchWhole // History shortens the chunk instead, which keeps it small in memory too
+	}
+	found, err := fetch(ctx, q, c.span, promql.Shard{})
+	if err != nil {
+		return err
+	}
+	for _, f := range found {
+		id := c.p.containerOf(f.Labels)
+		s := c.container(id.pod, id.container)
+		s.Points = mergePoints(s.Points, f.Points, place)
+	}
+	return c.p.checkClusterLabels(found)
+}
+
+// mergePoints adds values to points, keeping the order and the higher of two.
+func mergePoints(points []HistoryPoint, values promPoints, place func(float64) (cpu, memory float64)) []HistoryPoint {
+	higher := func(a, b float64) float64 {
+		if cmp.Less(a, b) { // NaN is the lowest
+			return b
+		}
+		return a
+	}
+	if points == nil {
+		points = make([]HistoryPoint, 0, len(values))
+	}
+	i := 0
+	for _, v := range values {
+		for i < len(points) && points[i].Time.Unix() < v.at {
+			i++
+		}
+		cpu, memory := place(v.value)
+		if i == len(points) || points[i].Time.Unix() != v.at {
+			points = slices.Insert(points, i, HistoryPoint{time.Unix(v.at, 0), cpu, memory})
+		}
+		points[i].CPU, points[i].Memory = higher(points[i].CPU, cpu), higher(points[i].Memory, memory)
+	}
+	return points
+}
+
+// present returns the series of a metric that existed during the chunk, each
+// with its highest value. The first label is the one that holds a name.
+func (c *promChunk) present(ctx context.Context, series promql.Selector, by ...string) ([]promSeries, error) {
+	q := promQuery{function: "max_over_time", series: series.With(c.named(by[0])...), by: by, name: by[0], once: true}
+	return c.p.fetch(ctx, q, c.span, promql.Shard{})
+}
+
+func (c *promChunk) readProvisioned(ctx context.Context) error {
+	if !c.query.Provisioned {
+		return nil
+	}
+	for i, metric := range []string{"kube_pod_container_resource_requests", "kube_pod_container_resource_limits"} {
+		series := c.p.kubeState(metric, c.query.Namespace, promql.OneOf("resource", []string{"cpu", "memory"}))
+		found, err := c.present(ctx, series, "pod", "container", "resource")
+		if err != nil {
+			return err
+		}
+		for _, f := range found {
+			s := c.series[promContainer{c.query.Namespace, f.Labels["pod"], f.Labels["container"]}]
+			if s == nil {
+				continue
+			}
+			field := [2]*float64{&s.MemoryRequest, &s.MemoryLimit}[i]
+			if f.Labels["resource"] == "cpu" {
+				field = [2]*float64{&s.CPURequest, &s.CPULimit}[i]
+			}
+			*field = max(*field, f.Points[0].value)
+		}
+	}
+	return nil
+}

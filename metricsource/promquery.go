@@ -1,0 +1,103 @@
+package metricsource
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rightsizer/rightsizer/internal/promql"
+)
+
+// promFewSteps is the length below which a refused query is divided by pods
+// rather than by time.
+const promFewSteps = 12
+
+// promQuery is "max by (labels) (function(series[window]))". The function comes
+// first and the maximum second, never a sum: restarts and double scrapes give
+// one container several series.
+type promQuery struct {
+	function string
+	series   promql.Selector
+	by       []string      // nil keeps every label
+	name     string        // the label to shard by
+	window   time.Duration // at least; a window always spans its step
+	// once asks for one point over the whole span. A split query gives one for each part.
+	once bool
+}
+
+func (q promQuery) text(shard promql.Shard, step time.Duration) string {
+	text := q.series.With(shard.Matchers(q.name)...).Over(q.function, max(q.window, step))
+	if q.by == nil {
+		return text
+	}
+	return fmt.Sprintf("max by (%s) (%s)", strings.Join(q.by, ","), text)
+}
+
+// promSpan is the steps that end after from and no later than to.
+type promSpan struct {
+	from, to time.Time
+	step     time.Duration
+}
+
+func (s promSpan) steps() int { return int(s.to.Sub(s.from) / s.step) }
+
+// cut returns the first n steps and the rest.
+func (s promSpan) cut(n int) (head, tail promSpan) {
+	at := s.from.Add(time.Duration(n) * s.step)
+	return promSpan{s.from, at, s.step}, promSpan{at, s.to, s.step}
+}
+
+// fetch runs a query, and splits it for as long as the server refuses it. One
+// set of labels can therefore come in several series.
+func (p *Prometheus) fetch(ctx context.Context, q promQuery, span promSpan, shard promql.Shard) ([]promSeries, error) {
+	series, err := p.fetchWhole(ctx, q, span, shard)
+	if !promRefused(err) {
+		return series, err
+	}
+	spans, shards := [2]promSpan{span, span}, shard.Halves()
+	if span.steps() > promFewSteps || shards == nil {
+		if span.steps() < 2 {
+			return nil, err
+		}
+		spans[0], spans[1] = span.cut(span.steps() / 2)
+		shards = []promql.Shard{shard, shard}
+	}
+	for i := range spans {
+		part, err := p.fetch(ctx, q, spans[i], shards[i])
+		if err != nil {
+			return nil, err
+		}
+		series = append(series, part...)
+	}
+	return series, nil
+}
+
+func (p *Prometheus) fetchWhole(ctx context.Context, q promQuery, span promSpan, shard promql.Shard) ([]promSeries, error) {
+	if q.once {
+		return p.api.instant(ctx, q.text(shard, span.to.Sub(span.from)), span.to)
+	}
+	series, err := p.api.ranged(ctx, q.text(shard, span.step), span.from.Add(span.step), span.to, span.step)
+	for i := range series {
+		// A caching front end may widen the range. A point outside it would count twice.
+		series[i].Points = slices.DeleteFunc(series[i].Points, func(point promPoint) bool {
+			return point.at <= span.from.Unix() || point.at > span.to.Unix()
+		})
+	}
+	return series, err
+}
+
+// promRateWindow holds two scrapes at any interval up to 2.5 minutes.
+const promRateWindow = 5 * time.Minute
+
+// usageQuery applies a function to one of cAdvisor's metrics, by container.
+func (p *Prometheus) usageQuery(function string, series promql.Selector) promQuery {
+	c := &p.config
+	q := promQuery{function: function, series: series, name: c.PodLabel}
+	q.by = append([]string{c.NamespaceLabel, c.PodLabel, c.ContainerLabel}, promClusterLabels()...)
+	if function == "rate" {
+		q.window = promRateWindow
+	}
+	return q
+}

@@ -1,0 +1,89 @@
+package metricsource
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	promconfig "github.com/prometheus/common/config"
+)
+
+// newPromAPI builds a client that shares nothing with any other, so that no
+// credential but those of c can reach the server.
+func newPromAPI(c PrometheusConfig) (*promAPI, error) {
+	base, err := url.Parse(c.Address)
+	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
+		// Neither the address nor the parser's error is shown: both can hold a password.
+		return nil, errors.New("the address must be a URL such as http://prometheus.example:9090")
+	}
+	if base.User != nil && c.Username == "" {
+		c.Username = base.User.Username()
+		c.Password, _ = base.User.Password()
+	}
+	base.User = nil
+
+	transport := c.Transport
+	if transport == nil {
+		dialer := net.Dialer{Timeout: 10 * time.Second}
+		transport, err = promconfig.NewRoundTripperFromConfigWithContext(context.Background(), promconfig.HTTPClientConfig{
+			TLSConfig:   promconfig.TLSConfig{CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile, InsecureSkipVerify: c.Insecure},
+			ProxyConfig: promconfig.ProxyConfig{ProxyFromEnvironment: true},
+		}, "rightsizer", promconfig.WithDialContextFunc(dialer.DialContext), promconfig.WithUserAgent("rightsizer"))
+		if err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case c.BearerTokenFile != "":
+		transport = promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", promconfig.NewFileSecret(c.BearerTokenFile), transport)
+	case c.BearerToken != "":
+		transport = promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", promconfig.NewInlineSecret(c.BearerToken), transport)
+	case c.Username != "":
+		transport = promconfig.NewBasicAuthRoundTripper(promconfig.NewInlineSecret(c.Username), promconfig.NewInlineSecret(c.Password), transport)
+	}
+	return &promAPI{
+		config: c,
+		base:   base,
+		name:   "Prometheus at " + (&url.URL{Scheme: base.Scheme, Host: base.Host, Path: base.Path}).String(),
+		// A redirect would carry the credentials to wherever it points.
+		client: &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+	}, nil
+}
+
+// quote makes a server's or a library's words fit for a log and a condition:
+// one short line, without any secret that they echo.
+func (a *promAPI) quote(text string) string {
+	c := &a.config
+	secrets := []string{c.Password, c.BearerToken, a.base.RawQuery}
+	if c.Username != "" {
+		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(c.Username+":"+c.Password)))
+	}
+	if token, err := os.ReadFile(c.BearerTokenFile); err == nil {
+		secrets = append(secrets, strings.TrimSpace(string(token)))
+	}
+	for _, values := range c.Headers {
+		// A tenant such as "0" is no secret, and hiding it would garble the text.
+		secrets = append(secrets, slices.DeleteFunc(slices.Clone(values), func(v string) bool { return len(v) < 4 })...)
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	for _, secret := range secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "<secret>")
+		}
+	}
+	line := []rune(strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " "))
+	if keep := 150; len(line) > 2*keep { // the cause is often last, after the query
+		return fmt.Sprintf("%s … %s", string(line[:keep]), string(line[len(line)-keep:]))
+	}
+	return string(line)
+}
