@@ -82,14 +82,18 @@ func (c *Cluster) Nodes() []*Node {
 	})
 }
 
-// SetDaemonSet records a DaemonSet by its pod template.
-func (c *Cluster) SetDaemonSet(namespace, name string, template *Pod) {
+// SetDaemonSet records a DaemonSet. Its largest pod, which a VPA may have resized, counts; without pods, its template.
+func (c *Cluster) SetDaemonSet(namespace, name string, template *Pod, pods ...*Pod) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := objectKey{namespace, name}
 	var d *daemon
 	if template != nil {
-		d = &daemon{placement: template.Traits().Placement, request: template.Request()}
+		var request Resources
+		for _, pod := range pods {
+			request = request.Max(pod.Request())
+		}
+		d = &daemon{placement: template.Traits().Placement, request: request.Or(template.Request())}
 		if old := c.daemons[key]; old != nil && old.placement == d.placement && old.request == d.request {
 			return
 		}

@@ -1,12 +1,12 @@
 package podrules
 
 import (
-	"math"
 	"math/bits"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/rightsizer/rightsizer/internal/units"
 )
 
 // Resource is CPU or Memory. `for r := range NumResources` visits both.
@@ -21,7 +21,6 @@ const (
 
 const (
 	mi = 1 << 20
-	gi = 1 << 30
 	// maxAmount is far above any machine, and low enough that sums over many pods do not overflow.
 	maxAmount = 1 << 50
 )
@@ -34,17 +33,12 @@ func (r Resource) String() string {
 	return "memory"
 }
 
-// Format writes an amount for people: 250m, 2, 512Mi or 19.2Gi.
+// Format writes an amount for people: 250m, 1.5, 512Mi or 19.2Gi.
 func (r Resource) Format(amount int64) string {
-	switch {
-	case r == CPU && amount%1000 == 0:
-		return strconv.FormatInt(amount/1000, 10)
-	case r == CPU:
-		return strconv.FormatInt(amount, 10) + "m"
-	case amount%gi == 0 || amount >= 4*gi:
-		return strconv.FormatFloat(math.Round(float64(amount)/gi*10)/10, 'f', -1, 64) + "Gi"
+	if r == CPU {
+		return units.Millicores(amount)
 	}
-	return strconv.FormatInt((amount+mi/2)/mi, 10) + "Mi"
+	return units.Memory(amount)
 }
 
 // Resources is an amount of CPU and memory. Zero means that it is not set.
