@@ -1,0 +1,101 @@
+package sizing
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	annotationDomain = "rightsizer"
+	annotationPrefix = annotationDomain + "/"
+	maxKeyLength     = 253 + 1 + 63 // Kubernetes' own limit
+	maxFaults        = 20
+)
+
+// CheckAnnotations returns what is wrong with a VPA's sizing annotations, sorted
+// by key and 20 at most: a bad value, a misspelt name, or a container that is not
+// among containers. With no containers, their names are not checked. Keys in
+// others belong to other parts of rightsizer and are skipped.
+func CheckAnnotations(annotations map[string]string, containers []string, others ...string) []error {
+	var keys []string
+	for key := range annotations {
+		if len(key) <= maxKeyLength && meantForUs(key) && !slices.Contains(others, key) {
+			keys = append(keys, key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	slices.Sort(keys)
+	var faults []error
+	table := Table()
+	for _, key := range keys {
+		if err := checkAnnotation(table, key, annotations[key], containers); err != nil {
+			if faults = append(faults, fmt.Errorf("annotation %q=%.64q: %w", key, annotations[key], err)); len(faults) == maxFaults {
+				break
+			}
+		}
+	}
+	return faults
+}
+
+// meantForUs also takes near misses such as rightsizer.io/ and rightsiser/.
+func meantForUs(key string) bool {
+	domain, _, _ := strings.Cut(strings.ToLower(key), "/")
+	for label := range strings.SplitSeq(domain, ".") {
+		if d := len(label) - len(annotationDomain); d >= -2 && d <= 2 && editDistance(label, annotationDomain) <= 2 {
+			return true
+		}
+	}
+	return false
+}
+
+func checkAnnotation(table []Setting, key, value string, containers []string) error {
+	domain, name, _ := strings.Cut(key, "/")
+	container, scoped := strings.CutSuffix(domain, "."+annotationDomain)
+	if name == "" || !scoped && domain != annotationDomain {
+		return errors.New("want the form " + annotationPrefix + "SETTING or CONTAINER." + annotationPrefix + "SETTING")
+	}
+	i := slices.IndexFunc(table, func(s Setting) bool { return s.Name == name })
+	if i < 0 {
+		return unknownSetting(table, name)
+	}
+	if scoped && len(containers) > 0 && !slices.Contains(containers, container) {
+		return fmt.Errorf("the workload has no container %q", container)
+	}
+	return table[i].set(&rule{}, strings.TrimSpace(value))
+}
+
+func unknownSetting(table []Setting, name string) error {
+	closest, least := "", len(name)/3+2
+	for _, setting := range table {
+		if d := editDistance(strings.ToLower(name), setting.Name); d < least {
+			closest, least = setting.Name, d
+		}
+	}
+	if closest == "" {
+		return errors.New("no such setting")
+	}
+	return fmt.Errorf("no such setting; did you mean %s?", closest)
+}
+
+// editDistance is Levenshtein's, over bytes.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

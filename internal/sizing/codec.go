@@ -1,0 +1,222 @@
+package sizing
+
+import (
+	"encoding"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"math/bits"
+)
+
+// maxEncoded is above the size of the fullest History.
+const maxEncoded = 24 << 10
+
+// MarshalBinary encodes the History exactly, with a checksum. It carries no
+// version: whoever stores it adds one, and changes it when fields does.
+func (h *History) MarshalBinary() ([]byte, error) {
+	c := codec{data: make([]byte, 0, 1024)}
+	h.fields(&c)
+	return binary.LittleEndian.AppendUint32(c.data, crc32.ChecksumIEEE(c.data)), c.err
+}
+
+// UnmarshalBinary reads what MarshalBinary wrote. On an error it changes nothing.
+func (h *History) UnmarshalBinary(data []byte) error {
+	if len(data) < crc32.Size || len(data) > maxEncoded {
+		return fmt.Errorf("sizing state has %d bytes, want %d to %d", len(data), crc32.Size, maxEncoded)
+	}
+	body := data[:len(data)-crc32.Size]
+	if crc32.ChecksumIEEE(body) != binary.LittleEndian.Uint32(data[len(body):]) {
+		return errors.New("sizing state fails its checksum")
+	}
+	read, c := History{revision: h.revision + 1}, codec{data: body, reading: true}
+	read.fields(&c)
+	if c.check(len(c.data) == 0); c.err != nil {
+		return fmt.Errorf("reading sizing state: %w", c.err)
+	}
+	*h = read
+	return nil
+}
+
+// fields is the stored format: it names each field once, for reading and for writing.
+func (h *History) fields(c *codec) {
+	for _, u := range []*usage{&h.cpu, &h.memory} {
+		c.nested(&u.histogram)
+		c.spans(&u.clock.spans)
+		c.amounts(&u.held.target, &u.held.lower, &u.held.upper, &u.held.highest)
+		c.ints(future/hour+1, &u.clock.hours)
+	}
+	c.nested(&h.peaks)
+	c.spans(&h.covered)
+	for i := range h.runs {
+		c.uint64(&h.runs[i])
+	}
+	c.amounts(&h.samples)
+	c.marks(&h.inherited, &h.restored)
+	c.uint32(&h.digest)
+	h.trend.fields(c)
+	h.filling.fields(c)
+	killed := h.kills != nil
+	if c.bool(&killed); killed {
+		if c.reading {
+			h.kills = &kills{}
+		}
+		h.kills.fields(c)
+	}
+}
+
+func (k *kills) fields(c *codec) {
+	c.nested(&k.levels)
+	c.marks(&k.last, &k.surge, &k.base)
+	c.ints(3, &k.steps)
+	c.ints(future, &k.lastTime, &k.baseTime, &k.forgotten)
+	c.amounts(&k.lastSize, &k.count)
+	length(c, &k.counted, maxCounted)
+	var last int64
+	for i := range k.counted {
+		c.later(&last, &k.counted[i].at)
+		c.uint64(&k.counted[i].id)
+	}
+}
+
+func (tr *trend) fields(c *codec) {
+	for i := range tr.ramps {
+		r := &tr.ramps[i]
+		for j := range r.lows {
+			c.float32(&r.lows[j])
+		}
+		c.float32(&r.low)
+		c.uint32(&r.slot)
+		c.bool(&r.steady)
+	}
+	c.ints(future, &tr.started, &tr.seen, &tr.step, &tr.evidence, &tr.lasts)
+	c.amounts(&tr.usage, &tr.rate, &tr.level, &tr.leakLimit)
+	c.marks(&tr.from)
+	c.bool(&tr.grewBefore)
+}
+
+func (f *filling) fields(c *codec) {
+	c.amounts(&f.base, &f.limit, &f.follows, &f.skips)
+	c.ints(future, &f.raised, &f.seen, &f.full)
+	c.shares(&f.share, &f.before, &f.highest)
+	c.bool(&f.followed)
+}
+
+// codec reads or writes varints, and checks each value's range. After an error it does nothing.
+type codec struct {
+	data    []byte
+	reading bool
+	err     error
+}
+
+func (c *codec) check(ok bool) {
+	if !ok && c.err == nil {
+		c.err = errors.New("a value is cut short or out of range")
+	}
+}
+
+func (c *codec) uint64(v *uint64) {
+	if !c.reading {
+		c.data = binary.AppendUvarint(c.data, *v)
+		return
+	}
+	read, n := binary.Uvarint(c.data)
+	if c.check(n > 0); c.err == nil {
+		*v, c.data = read, c.data[n:]
+	}
+}
+
+// bounded passes v through the codec, and reports whether the caller should store it.
+func (c *codec) bounded(v, most uint64) (read uint64, store bool) {
+	c.uint64(&v)
+	c.check(v <= most)
+	return v, c.reading && c.err == nil
+}
+
+func (c *codec) ints(most uint64, values ...*int64) {
+	for _, v := range values {
+		if read, store := c.bounded(uint64(*v), most); store {
+			*v = int64(read)
+		}
+	}
+}
+
+func (c *codec) amounts(values ...*int64) { c.ints(2*maxAmount, values...) }
+
+func (c *codec) uint32(v *uint32) {
+	if read, store := c.bounded(uint64(*v), math.MaxUint32); store {
+		*v = uint32(read)
+	}
+}
+
+func (c *codec) bool(v *bool) {
+	var bit uint64
+	if *v {
+		bit = 1
+	}
+	if read, store := c.bounded(bit, 1); store {
+		*v = read == 1
+	}
+}
+
+// float32 relies on positive floats sorting as their bits do.
+func (c *codec) float32(v *float32) {
+	if read, store := c.bounded(uint64(math.Float32bits(*v)), uint64(math.Float32bits(maxMemory))); store {
+		*v = math.Float32frombits(uint32(read))
+	}
+}
+
+func (c *codec) shares(values ...*float64) {
+	for _, v := range values {
+		if read, store := c.bounded(bits.Reverse64(math.Float64bits(*v)), math.MaxUint64); store {
+			*v = math.Float64frombits(bits.Reverse64(read))
+			c.check(*v >= 0 && *v <= 1)
+		}
+	}
+}
+
+func (c *codec) marks(marks ...*mark) {
+	for _, m := range marks {
+		c.ints(future, &m.at)
+		c.amounts(&m.value)
+	}
+}
+
+// later stores a time as its distance from the last, which keeps a list sorted.
+func (c *codec) later(last, t *int64) {
+	if delta, store := c.bounded(uint64(*t-*last), uint64(future-*last)); store {
+		*t = *last + int64(delta)
+	}
+	*last = *t
+}
+
+func (c *codec) spans(set *spans) {
+	length(c, (*[]span)(set), maxSpans)
+	var last int64
+	for i := range *set {
+		c.later(&last, &(*set)[i].from)
+		c.later(&last, &(*set)[i].to)
+	}
+}
+
+func length[T any](c *codec, list *[]T, most uint64) {
+	if n, store := c.bounded(uint64(len(*list)), most-1); store && n > 0 {
+		*list = make([]T, n)
+	}
+}
+
+func (c *codec) nested(v interface {
+	encoding.BinaryMarshaler
+	encoding.BinaryUnmarshaler
+}) {
+	if !c.reading {
+		data, err := v.MarshalBinary()
+		c.data, c.err = append(binary.AppendUvarint(c.data, uint64(len(data))), data...), errors.Join(c.err, err)
+		return
+	}
+	n, _ := c.bounded(0, maxEncoded)
+	if c.check(n <= uint64(len(c.data))); c.err == nil {
+		c.err, c.data = v.UnmarshalBinary(c.data[:n]), c.data[n:]
+	}
+}

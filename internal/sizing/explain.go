@@ -1,0 +1,91 @@
+package sizing
+
+import (
+	"time"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+// Explanation is how a Need comes about.
+type Explanation struct {
+	// Need is what History.Need would return.
+	Need Need
+	// Held is the uncapped target as the History has it. It differs from Need.Uncapped
+	// if there is new data, or if it was held under other settings, as OtherSettings says.
+	Held          podrules.Resources
+	OtherSettings bool
+	CPU, Memory   Usage
+	// First and Last are the times of the oldest and the newest sample.
+	First, Last time.Time
+	Samples     int64
+	// Hours is how many different hours hold a sample, and Runs counts a CronJob's up to three.
+	Hours, Runs int
+	// WarmUpLeft and TakeoverLeft are how much more usage must be seen before each ends.
+	WarmUpLeft, TakeoverLeft time.Duration
+	// Peak is the highest memory sample of the window, in bytes.
+	Peak     float64
+	PeakTime time.Time
+	// Kills counts every OOM kill; LastKill and LastKillLevel describe the newest.
+	Kills         int64
+	LastKill      time.Time
+	LastKillLevel int64
+}
+
+// Usage is one resource's part of an Explanation, in millicores or bytes.
+type Usage struct {
+	// Terms are all that apply. The largest decides.
+	Terms                         []Term
+	Mean, P50, P90, P95, P99, Max float64
+	// Buckets weigh minutes of samples, decayed.
+	Buckets []Weighted
+	// The target is held while the largest term stays between these.
+	HoldFrom, HoldTo float64
+}
+
+// Explain returns the Need with all that leads to it. It changes nothing.
+func (h *History) Explain(s *Settings, p Present) Explanation {
+	scratch := *h // Need writes only to plain fields
+	e := Explanation{
+		Need: scratch.Need(s, p), Held: h.Held(), OtherSettings: h.digest != 0 && h.digest != s.digest,
+		First: h.first(), Last: h.Last(), Samples: h.samples, Hours: int(max(h.cpu.clock.hours, h.memory.clock.hours)),
+	}
+	e.CPU = scratch.cpu.explain(scratch.cpuTerms(s, &p), 1, cpuFall, cpuRise)
+	e.Memory = scratch.memory.explain(scratch.memoryTerms(s, &p), mi, memoryFall, memoryRise)
+	e.Peak, e.PeakTime = h.peak(s)
+	for _, run := range h.runs {
+		if run != 0 {
+			e.Runs++
+		}
+	}
+	if e.Need.LowConfidence {
+		e.WarmUpLeft = seconds(max(s.warmUp-int64(e.Hours)*hour, min(s.warmUp, hour)))
+	}
+	if h.inherited.value > 0 && !s.advisory {
+		e.TakeoverLeft = seconds(h.left(h.inherited.at, day))
+	}
+	if k := h.kills; k != nil && k.count > 0 {
+		e.Kills, e.LastKill, e.LastKillLevel = k.count, moment(k.lastTime), k.last.value
+	}
+	return e
+}
+
+func (u *usage) explain(ts terms, unit, fall, rise float64) Usage {
+	q := func(q float64) float64 { return u.histogram.Quantile(q) * unit }
+	e := Usage{
+		P50: q(0.5), P90: q(0.9), P95: q(0.95), P99: q(0.99), Max: q(1), Buckets: buckets(&u.histogram, unit),
+		HoldFrom: float64(u.held.target) * fall, HoldTo: float64(u.held.target) * rise,
+	}
+	for _, t := range ts {
+		if t.Kind != "" {
+			e.Terms = append(e.Terms, t)
+		}
+	}
+	var sum, weight float64
+	for _, b := range e.Buckets {
+		sum, weight = sum+b.Weight*(b.Low+b.High)/2, weight+b.Weight
+	}
+	if weight > 0 {
+		e.Mean = sum / weight
+	}
+	return e
+}

@@ -1,0 +1,246 @@
+package sizing
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rightsizer/rightsizer/histogram"
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+const (
+	maxSampleSpan   = 15 * time.Minute
+	firstSampleSpan = time.Minute
+	// coverSlack closes the small holes that restarts leave, which are not worth a query.
+	coverSlack = 90
+	// Peaks are kept this long even under a shorter window, which may be lengthened again.
+	keepPeaks  = 35 * day
+	warmUpRuns = 3
+)
+
+// History is all that is remembered of one container of one VPA, over all of its
+// pods. The zero value is empty. A copy shares memory with the original.
+type History struct {
+	cpu, memory usage
+	peaks       histogram.Peaks
+	covered     spans
+	runs        [warmUpRuns]uint64 // a CronJob's first runs
+	samples     int64
+	kills       *kills // nil until there is one
+	trend       trend
+	filling     filling
+	// inherited is the stock recommender's last memory target, and restored is
+	// one of our own for which the checkpoint came too late.
+	inherited, restored mark
+	digest              uint32 // of the settings under which the targets are held
+	revision            uint64
+}
+
+// usage is one resource's history. Each has its own clock, so that a source that
+// loses one of them for weeks lowers nothing.
+type usage struct {
+	histogram histogram.Decaying // in millicores or Mi; weights are minutes
+	clock     timeline
+	held      held
+}
+
+// mark is an amount of memory that counts for some time after at.
+type mark struct {
+	at    int64
+	value int64
+}
+
+// Sample is one container's usage at one moment.
+type Sample struct {
+	Time time.Time
+	// Span is the time since this pod's previous sample; 0 for its first.
+	Span time.Duration
+	// CPU is in cores and Memory in bytes; NaN if missing.
+	CPU, Memory float64
+	// Request and Limit are those in force; zero if unknown.
+	Request, Limit podrules.Resources
+	// Started is when this instance of the container started; zero if unknown.
+	Started time.Time
+	// Run identifies a CronJob's run, and is 0 for other workloads.
+	Run uint64
+	// Backfill marks a sample from stored history. It is dropped if its time is
+	// covered, and covers nothing itself: call Cover after a range is loaded.
+	Backfill bool
+}
+
+// Drop is why a value was not counted. Zero means that it was.
+type Drop uint8
+
+// The reasons for dropping a value.
+const (
+	DropMissing Drop = iota + 1
+	DropZero
+	DropNegative
+	DropAbsurd
+	DropBadTime
+	DropSeen
+)
+
+// String returns the reason as a metric's label.
+func (d Drop) String() string {
+	return [...]string{"kept", "missing", "zero", "negative", "absurd", "bad_time", "seen"}[d]
+}
+
+func judge(value, most float64) Drop {
+	switch {
+	case math.IsNaN(value):
+		return DropMissing
+	case value < 0:
+		return DropNegative
+	case value > most:
+		return DropAbsurd
+	}
+	return 0
+}
+
+// Add counts a sample, in any order of time, and says which of its values it
+// dropped. The caller drops repeated samples and those from the future.
+func (h *History) Add(s *Settings, sample Sample) (cpu, memory Drop) {
+	t := sample.Time.Unix()
+	if t < 0 || t >= future {
+		return DropBadTime, DropBadTime
+	}
+	if sample.Backfill && slices.ContainsFunc(h.covered, func(c span) bool { return c.from < t && t <= c.to }) {
+		return DropSeen, DropSeen
+	}
+	cpu, memory = judge(sample.CPU, maxCPU/1000), judge(sample.Memory, maxMemory)
+	if memory == 0 && sample.Memory < 1 {
+		memory = DropZero
+		if sample.CPU == 0 {
+			cpu = DropZero
+		}
+	}
+	if cpu != 0 && memory != 0 {
+		return cpu, memory
+	}
+	length := min(sample.Span, maxSampleSpan)
+	if length <= 0 {
+		length = firstSampleSpan
+	}
+	if cpu == 0 {
+		h.cpu.add(t, sample.CPU*1000, length.Minutes(), s.cpu.halfLife)
+	}
+	if memory == 0 {
+		h.addMemory(s, &sample, length)
+	}
+	if !sample.Backfill {
+		h.covered.add(span{max(t-int64(length/time.Second), 0), t}, coverSlack)
+	}
+	if free := slices.Index(h.runs[:], 0); sample.Run != 0 && free >= 0 && !slices.Contains(h.runs[:], sample.Run) {
+		h.runs[free] = sample.Run
+	}
+	h.samples++
+	h.revision++
+	return cpu, memory
+}
+
+func (u *usage) add(t int64, value, minutes float64, halfLife int64) {
+	if now := u.clock.now(); t > now {
+		u.histogram.Age(float64(min(t-now, day)) / float64(halfLife))
+	} else if t < now {
+		// A weight cannot be corrected later, so assume that the gap after a late
+		// sample is about to be filled, as it is when history is loaded oldest first.
+		age, skipped := u.clock.walk(t)
+		minutes *= math.Exp2(-float64(age+skipped) / float64(halfLife))
+	}
+	u.histogram.Add(value, minutes)
+	u.clock.add(span{t, t})
+}
+
+func (h *History) addMemory(s *Settings, sample *Sample, length time.Duration) {
+	t := sample.Time.Unix()
+	newest := t > h.memory.clock.now()
+	h.memory.add(t, sample.Memory/mi, length.Minutes(), s.memory.halfLife)
+	h.peaks.Add(sample.Time, sample.Memory)
+	if newest && !sample.Backfill {
+		h.anchor(s, t)
+	}
+	h.filling.add(s, &h.memory.clock, sample)
+	if sample.Run == 0 {
+		h.watchTrend(s, sample)
+	}
+}
+
+// anchor ties whatever is dated later than the newest live sample to that
+// sample, so that it ages with the data even when the data is a replay.
+func (h *History) anchor(s *Settings, t int64) {
+	keep := h.memory.clock.since(max(keepPeaks, s.window()))
+	h.peaks.Trim(keep, moment(t))
+	h.inherited.at, h.restored.at = min(h.inherited.at, t), min(h.restored.at, t)
+	if k := h.kills; k != nil {
+		k.levels.Trim(keep, moment(t))
+		k.surge.at, k.base.at, k.last.at = min(k.surge.at, t), min(k.base.at, t), min(k.last.at, t)
+	}
+}
+
+// left is how much longer something from that moment counts, if it lasts so long.
+func (h *History) left(at, lasts int64) int64 { return max(lasts-h.memory.clock.age(at), 0) }
+
+// Span is a stretch of time.
+type Span struct{ From, To time.Time }
+
+// Missing returns the parts of a range that neither live samples nor Cover have covered, oldest first.
+func (h *History) Missing(from, to time.Time) []Span {
+	var missing []Span
+	for _, c := range h.covered {
+		if c.to <= from.Unix() {
+			continue
+		}
+		if c.from >= to.Unix() {
+			break
+		}
+		if c.from > from.Unix() {
+			missing = append(missing, Span{from, moment(c.from)})
+		}
+		from = moment(c.to)
+	}
+	if from.Unix() < to.Unix() {
+		missing = append(missing, Span{from, to})
+	}
+	return missing
+}
+
+// Cover notes that a range has been loaded, whether or not it held samples.
+func (h *History) Cover(from, to time.Time) {
+	if len(h.Missing(from, to)) > 0 {
+		h.covered.add(span{unix(from), unix(to)}, coverSlack)
+		h.revision++
+	}
+}
+
+// Revision moves whenever the stored state does. It is not stored itself.
+func (h *History) Revision() uint64 { return h.revision }
+
+// Held returns the uncapped target as of the last call to Need.
+func (h *History) Held() podrules.Resources {
+	return podrules.Resources{CPU: h.cpu.held.target, Memory: h.memory.held.target}
+}
+
+// Empty reports whether there has been no sample, kill or eviction.
+func (h *History) Empty() bool {
+	return h.cpu.clock.empty() && h.memory.clock.empty() && h.kills == nil
+}
+
+// Last returns the time of the newest sample, or the zero time.
+func (h *History) Last() time.Time {
+	if h.cpu.clock.empty() && h.memory.clock.empty() {
+		return time.Time{}
+	}
+	return moment(max(h.cpu.clock.now(), h.memory.clock.now()))
+}
+
+func (h *History) first() time.Time {
+	switch {
+	case h.cpu.clock.empty() && h.memory.clock.empty():
+		return time.Time{}
+	case h.cpu.clock.empty() || h.memory.clock.empty():
+		return moment(max(h.cpu.clock.first(), h.memory.clock.first()))
+	}
+	return moment(min(h.cpu.clock.first(), h.memory.clock.first()))
+}

@@ -1,0 +1,69 @@
+package sizing
+
+import "github.com/rightsizer/rightsizer/internal/podrules"
+
+const (
+	// upperBound lies between these multiples of the target: far enough not to
+	// undo the hold, and near enough that a request of twice the target is cut.
+	leastUpper, mostUpper = 1.25, 1.9
+	// evictionSlack is how far memory may lag its target where an update costs an eviction.
+	evictionSlack = 1.1
+)
+
+// Recommendation is what goes into a VPA's status. A zero resource is absent.
+// Always Lower ≤ Target ≤ Upper.
+type Recommendation struct {
+	Target, Lower, Upper, Uncapped podrules.Resources
+	// Binds says what last moved Target away from Uncapped.
+	Binds Binds
+}
+
+// Recommend raises the need to least and cuts it to most, which are the cluster's
+// limits (0 is none), and then applies minAllowed and maxAllowed, which always win.
+func (n Need) Recommend(s *Settings, least, most podrules.Resources) Recommendation {
+	r := Recommendation{Uncapped: n.Uncapped}
+	minAllowed, maxAllowed := s.Allowed()
+	if n.Wanted.CPU > 0 {
+		a := amount{n.Wanted.CPU, n.Binds.CPU}
+		if step := s.cpu.step; most.CPU >= step {
+			most.CPU -= most.CPU % step
+		}
+		a.fit(least.CPU, most.CPU, minAllowed.CPU, maxAllowed.CPU)
+		r.Target.CPU, r.Binds.CPU = a.value, a.bind
+		lower := max(n.cpu.lower, min(least.CPU, a.value), minAllowed.CPU)
+		r.Lower.CPU = min(roundUp(lower, s.cpu.step), a.value)
+		r.Upper.CPU = upperBound(a.value, n.cpu.upper, s.cpu.step, maxAllowed.CPU)
+	}
+	if n.Wanted.Memory > 0 {
+		a := amount{n.Wanted.Memory, n.Binds.Memory}
+		a.fit(least.Memory, most.Memory, minAllowed.Memory, maxAllowed.Memory)
+		r.Target.Memory, r.Binds.Memory, r.Lower.Memory = a.value, a.bind, a.value
+		if s.evicts {
+			lower := roundUp(scale(a.value, 1/evictionSlack), s.memory.step)
+			if n.KillLevel > 0 && a.value > n.KillLevel {
+				lower = max(lower, roundUp(n.KillLevel+1, s.memory.step))
+			}
+			r.Lower.Memory = min(max(lower, least.Memory, minAllowed.Memory), a.value)
+		}
+		r.Upper.Memory = upperBound(a.value, n.memory.upper, s.memory.step, maxAllowed.Memory)
+	}
+	return r
+}
+
+func (a *amount) fit(least, most, minAllowed, maxAllowed int64) {
+	a.atLeast(least, BindLeast)
+	a.atMost(most, BindMost)
+	a.atLeast(minAllowed, BindMinAllowed)
+	a.atMost(maxAllowed, BindMaxAllowed)
+}
+
+func upperBound(target, held, step, maxAllowed int64) int64 {
+	upper := roundUp(min(max(held, scale(target, leastUpper)), scale(target, mostUpper)), step)
+	if upper >= 2*target {
+		upper = (2*target - 1) / step * step
+	}
+	if maxAllowed > 0 {
+		upper = min(upper, maxAllowed)
+	}
+	return max(upper, target)
+}

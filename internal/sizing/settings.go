@@ -1,0 +1,245 @@
+// Package sizing is the sizing rule: it turns one container's usage, kills and
+// settings into a recommendation with its reasons. It has no I/O, clock or
+// client, and nothing in it locks. Time is the samples' own.
+package sizing
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+const (
+	maxIntervals = 1_000_000
+	maxWindow    = 3650 * day
+)
+
+// resourceRule is what CPU and memory have in common. Amounts are millicores or
+// bytes, and times are seconds.
+type resourceRule struct {
+	percentile, margin, upperPercentile, podFloor float64
+	halfLife, confidence, step, most              int64
+	neverShrink                                   bool
+}
+
+// rule holds the values of the settings table.
+type rule struct {
+	cpu, memory                                        resourceRule
+	cpuLowerPercentile, peakMargin, bumpRatio, minBump float64
+	interval, intervals, warmUp                        int64
+	peakGuard, growthCap, integerCPU, ignoreHPA        bool
+	// digest tells a History that the settings have changed, also across a restart.
+	digest uint32
+}
+
+func (r *rule) seal() *rule {
+	hash := fnv.New32a()
+	r.digest = 0
+	_, _ = fmt.Fprint(hash, *r) // a hash takes every write
+	r.digest = hash.Sum32() | 1
+	return r
+}
+
+func (r *rule) window() int64 { return min(r.interval*r.intervals, maxWindow) }
+
+// Settings is how one container is sized. It never changes once it is made.
+// What Parse returns behaves like a VPA in mode InPlaceOrRecreate with no policy.
+type Settings struct {
+	*rule
+	minAllowed, maxAllowed podrules.Resources
+	off, noCPU, noMemory   bool
+	advisory               bool // update mode Off
+	evicts                 bool // every update recreates the pod
+}
+
+// Off reports whether the container's policy is mode Off.
+func (s *Settings) Off() bool { return s.off }
+
+// IgnoreHPA reports whether a resource is sized even though an HPA scales on it.
+func (s *Settings) IgnoreHPA() bool { return s.ignoreHPA }
+
+// Window is how long a peak or a kill counts.
+func (s *Settings) Window() time.Duration { return seconds(s.window()) }
+
+// WarmUp is how much history ends LowConfidence.
+func (s *Settings) WarmUp() time.Duration { return seconds(s.warmUp) }
+
+// Floor is the least that a pod gets.
+func (s *Settings) Floor() podrules.Resources {
+	return podrules.Resources{CPU: ceil(s.cpu.podFloor), Memory: ceil(s.memory.podFloor)}
+}
+
+// Allowed returns minAllowed and maxAllowed, the latter filled in from the flags.
+func (s *Settings) Allowed() (least, most podrules.Resources) {
+	most = s.maxAllowed
+	if most.CPU == 0 {
+		most.CPU = s.cpu.most
+	}
+	if most.Memory == 0 {
+		most.Memory = s.memory.most
+	}
+	return s.minAllowed, most
+}
+
+// text is a flag that takes any value, so that Parse can report every fault at once.
+type text struct{ value, kind string }
+
+func (t *text) String() string     { return t.value }
+func (t *text) Type() string       { return t.kind }
+func (t *text) Set(v string) error { t.value = v; return nil }
+
+// AddFlags defines every sizing flag. After parsing, given returns those that were set.
+func AddFlags(fs *pflag.FlagSet) (given func() map[string]string) {
+	var flags []*pflag.Flag
+	for _, setting := range Table() {
+		flag := fs.VarPF(&text{setting.Default, setting.Type}, setting.Name, "", setting.Help)
+		if setting.Default == "true" || setting.Default == "false" {
+			flag.NoOptDefVal = "true"
+		}
+		flags = append(flags, flag)
+	}
+	return func() map[string]string {
+		values := map[string]string{}
+		for _, flag := range flags {
+			if flag.Changed {
+				values[flag.Name] = flag.Value.String()
+			}
+		}
+		return values
+	}
+}
+
+// Parse makes Settings from flags' names and values; nil gives the defaults.
+// Its error joins every fault.
+func Parse(given map[string]string) (*Settings, error) {
+	var r rule
+	var faults []error
+	table := Table()
+	for _, setting := range table {
+		if setting.Default != "" {
+			faults = append(faults, setting.set(&r, setting.Default))
+		}
+	}
+	unknown := maps.Clone(given)
+	for _, setting := range table {
+		if value, ok := given[setting.Name]; ok {
+			delete(unknown, setting.Name)
+			if err := setting.set(&r, value); err != nil {
+				faults = append(faults, fmt.Errorf("--%s=%.64q: %w", setting.Name, value, err))
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unknown)) {
+		faults = append(faults, fmt.Errorf("%.64q is not a sizing flag", name))
+	}
+	if err := errors.Join(faults...); err != nil {
+		return nil, err
+	}
+	return &Settings{rule: r.seal()}, nil
+}
+
+// For returns the settings of one container of a VPA: its own fields win over
+// its annotations, and those over s. A bad annotation is skipped; CheckAnnotations reports it.
+func (s *Settings) For(vpa *vpav1.VerticalPodAutoscaler, container string) *Settings {
+	r := *s.rule
+	r.annotate(vpa.Annotations, container)
+	if r.integerCPU && vpa.Annotations["vpa-post-processor.kubernetes.io/"+container+"_integerCPU"] == "true" {
+		r.cpu.step = roundUp(r.cpu.step, 1000)
+	}
+	out := Settings{rule: s.rule, evicts: true}
+	if p := vpa.Spec.UpdatePolicy; p != nil && p.UpdateMode != nil {
+		out.advisory = *p.UpdateMode == vpav1.UpdateModeOff
+		out.evicts = *p.UpdateMode == vpav1.UpdateModeRecreate || *p.UpdateMode == "Auto"
+	}
+	if p := Policy(vpa, container); p != nil {
+		out.off = p.Mode != nil && *p.Mode == vpav1.ContainerScalingModeOff
+		out.minAllowed, out.maxAllowed = allowed(p.MinAllowed), allowed(p.MaxAllowed)
+		if p.ControlledResources != nil {
+			out.noCPU = !slices.Contains(*p.ControlledResources, corev1.ResourceCPU)
+			out.noMemory = !slices.Contains(*p.ControlledResources, corev1.ResourceMemory)
+		}
+		r.applyPolicy(p)
+	}
+	if r != *s.rule {
+		own := r
+		out.rule = own.seal()
+	}
+	if out == *s {
+		return s
+	}
+	return &out
+}
+
+// Policy returns the container's own policy, else the one for "*", else nil.
+func Policy(vpa *vpav1.VerticalPodAutoscaler, container string) (policy *vpav1.ContainerResourcePolicy) {
+	if vpa.Spec.ResourcePolicy == nil {
+		return nil
+	}
+	for i := range vpa.Spec.ResourcePolicy.ContainerPolicies {
+		switch p := &vpa.Spec.ResourcePolicy.ContainerPolicies[i]; p.ContainerName {
+		case container:
+			return p
+		case vpav1.DefaultContainerResourcePolicy:
+			policy = p
+		}
+	}
+	return policy
+}
+
+func (r *rule) applyPolicy(p *vpav1.ContainerResourcePolicy) {
+	if p.OOMBumpUpRatio != nil {
+		r.bumpRatio = clampQuantity(p.OOMBumpUpRatio, 1, 100)
+	}
+	if p.OOMMinBumpUp != nil {
+		r.minBump = clampQuantity(p.OOMMinBumpUp, 0, maxMemory)
+	}
+	if v := p.MemoryAggregationIntervalSeconds; v != nil && *v > 0 {
+		r.interval = int64(*v)
+	}
+	if v := p.MemoryAggregationIntervalCount; v != nil && *v > 0 {
+		r.intervals = min(*v, maxIntervals)
+	}
+}
+
+func clampQuantity(q *resource.Quantity, least, most float64) float64 {
+	if v := q.AsApproximateFloat64(); v > least {
+		return min(v, most)
+	}
+	return least
+}
+
+// allowed reads minAllowed or maxAllowed. Like stock, it takes zero for "not set".
+func allowed(list corev1.ResourceList) podrules.Resources {
+	return podrules.Resources{
+		CPU:    ceil(clampQuantity(list.Cpu(), 0, maxAmount/1000) * 1000),
+		Memory: ceil(clampQuantity(list.Memory(), 0, maxAmount)),
+	}
+}
+
+func (r *rule) annotate(annotations map[string]string, container string) {
+	for key := range annotations {
+		if !strings.Contains(key, annotationPrefix) {
+			continue
+		}
+		table := Table()
+		for _, prefix := range []string{annotationPrefix, container + "." + annotationPrefix} {
+			for _, setting := range table {
+				if value, ok := annotations[prefix+setting.Name]; ok {
+					_ = setting.set(r, strings.TrimSpace(value)) // a bad value changes nothing
+				}
+			}
+		}
+		return
+	}
+}

@@ -1,0 +1,122 @@
+package sizing
+
+import (
+	"math"
+	"time"
+
+	"github.com/rightsizer/rightsizer/histogram"
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+// Weighted is a weight on a range of cores or bytes.
+type Weighted = histogram.Bucket
+
+// Summary is a History as the stock recommender keeps it, with weights as of Last.
+type Summary struct {
+	// CPU weighs minutes of samples.
+	CPU []Weighted
+	// MemoryPeaks has one peak a day, which weighs 1 and halves each day.
+	MemoryPeaks []Weighted
+	First, Last time.Time
+	Samples     int
+}
+
+// Summary returns what the stock recommender needs to carry on. A day's peak is
+// the highest sample from that day on, which errs on the safe side.
+func (h *History) Summary(s *Settings) Summary {
+	sum := Summary{CPU: buckets(&h.cpu.histogram, 0.001), First: h.first(), Last: h.Last(), Samples: int(h.samples)}
+	addPeak := func(value float64, age int64) {
+		if value > 0 {
+			sum.MemoryPeaks = append(sum.MemoryPeaks, Weighted{Low: value, High: value, Weight: math.Exp2(-float64(age / day))})
+		}
+	}
+	clock := &h.memory.clock
+	for age, end := int64(0), min(clock.age(clock.first())+1, s.window(), keepPeaks); age < end; age += day {
+		peak, _ := h.peaks.Max(clock.since(min(age+day, s.window())))
+		addPeak(peak, age)
+	}
+	floor, _ := h.killTerms(s)
+	addPeak(floor.Value, s.window()-int64(floor.Left/time.Second))
+	if sum.Last.IsZero() && h.kills != nil && len(h.kills.counted) > 0 {
+		sum.Last = moment(h.kills.counted[len(h.kills.counted)-1].at)
+		sum.First = sum.Last
+	}
+	return sum
+}
+
+func buckets(d *histogram.Decaying, unit float64) []Weighted {
+	list := d.Buckets()
+	for i := range list {
+		list[i].Low *= unit
+		list[i].High *= unit
+	}
+	return list
+}
+
+// fromBuckets skips buckets that are out of range, and also returns the top of the others.
+func fromBuckets(list []Weighted, unit, most, minutes float64) (d histogram.Decaying, top float64) {
+	for _, b := range list {
+		if b.High > 0 && b.High <= most && b.Weight > 0 {
+			d.Add(b.High/unit, b.Weight*minutes)
+			top = max(top, b.High)
+		}
+	}
+	return d, top
+}
+
+// Adopt takes over the stock recommender's histograms, in place of ours unless they
+// are empty. Its top memory bucket becomes a peak, and its span counts toward
+// warm-up if it has seen memory. Our own peaks and kills stay.
+func (h *History) Adopt(_ *Settings, stock Summary) {
+	cpu, _ := fromBuckets(stock.CPU, 0.001, maxCPU/1000, 1)
+	memory, top := fromBuckets(stock.MemoryPeaks, mi, maxMemory, day/minute)
+	last := min(unix(stock.Last), future-1)
+	seen := span{last, last}
+	if first := unix(stock.First); !memory.Empty() && first > 0 && first < last {
+		seen.from = first
+		h.covered.add(seen, coverSlack)
+	}
+	if !cpu.Empty() {
+		h.cpu.histogram = cpu
+		h.cpu.clock.add(seen)
+	}
+	if !memory.Empty() {
+		h.memory.histogram = memory
+		h.memory.clock.add(seen)
+		h.peaks.Add(moment(last), top)
+	}
+	h.samples = max(h.samples, min(int64(stock.Samples), maxAmount))
+	h.revision++
+}
+
+// Resume tells a History that was just loaded which status its VPA has.
+//
+// If stock wrote it (foreign), found is its target. Stock's checkpoints leave out
+// today's peak, so in applying modes memory stays there or above for 24 hours.
+//
+// Otherwise found is our own uncappedTarget, which may be newer than the
+// checkpoint. The hold starts from it, and memory that the state cannot account
+// for, since a peak or a kill was lost, is kept for the peak window.
+func (h *History) Resume(s *Settings, found podrules.Resources, foreign bool) {
+	cpu, memory := min(found.CPU, maxAmount), min(found.Memory, maxAmount)
+	if foreign {
+		if memory > 0 {
+			h.inherited = mark{future, memory}
+			h.revision++
+		}
+		return
+	}
+	if cpu > 0 && cpu != h.cpu.held.target {
+		h.cpu.held.target = cpu
+		h.revision++
+	}
+	if memory <= 0 || memory == h.memory.held.target {
+		return
+	}
+	ts := h.memoryTerms(s, &Present{})
+	if supported := roundUp(ceil(ts.largest().Value), s.memory.step); memory > max(h.memory.held.target, supported) {
+		h.restored = mark{future, memory}
+	}
+	h.memory.held.target = memory
+	h.revision++
+}

@@ -1,0 +1,201 @@
+package sizing
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+//go:generate go test -run TestReferencePageIsCurrent -update
+
+// Setting describes one sizing flag, which is also a VPA annotation.
+type Setting struct {
+	Name    string
+	Type    string // float, int, duration, quantity, bool or string
+	Default string // empty if it has no value unless given
+	// Stock is the stock recommender's default, "none" if that has no value, and empty if the flag is ours.
+	Stock string
+	Help  string
+	set   func(r *rule, text string) error
+}
+
+// Table lists every setting, in the order in which they are applied.
+func Table() []Setting {
+	const year = 365 * 24 * time.Hour
+	return []Setting{
+		define("target-memory-percentile", "0.99", "0.9", number(0, 1), func(r *rule, v float64) { r.memory.percentile = v },
+			"Percentile of all working-set samples on which the memory target is based."),
+		define("target-cpu-percentile", "0.9", "0.9", number(0, 1), func(r *rule, v float64) { r.cpu.percentile = v },
+			"Percentile of CPU usage on which the CPU target is based."),
+		define("recommendation-margin-fraction", "", "0.15", number(0, 100), func(r *rule, v float64) { r.cpu.margin, r.memory.margin = v, v },
+			"Sets both cpu-margin-fraction and memory-margin-fraction. Either of those, given beside it, wins."),
+		define("memory-margin-fraction", "0.2", "", number(0, 100), func(r *rule, v float64) { r.memory.margin = v },
+			"Headroom added to the memory percentile."),
+		define("cpu-margin-fraction", "0", "", number(0, 100), func(r *rule, v float64) { r.cpu.margin = v },
+			"Headroom added to the CPU percentile."),
+		define("memory-histogram-decay-half-life", "48h", "24h", duration(time.Second, 10*year), func(r *rule, v int64) { r.memory.halfLife = v },
+			"Time in which a memory sample loses half of its weight."),
+		define("cpu-histogram-decay-half-life", "48h", "24h", duration(time.Second, 10*year), func(r *rule, v int64) { r.cpu.halfLife = v },
+			"Time in which a CPU sample loses half of its weight."),
+
+		define("memory-peak-guard", "true", "", boolean(), func(r *rule, v bool) { r.peakGuard = v },
+			"Keep the memory target above the highest sample of the peak window. Turn it off only where the limit is well above the request."),
+		define("memory-peak-margin-fraction", "0.12", "", number(0, 100), func(r *rule, v float64) { r.peakMargin = v },
+			"Headroom added to the highest sample of the peak window."),
+		define("memory-aggregation-interval", "24h", "24h", duration(time.Second, 10*year), func(r *rule, v int64) { r.interval = v },
+			"Multiplied by memory-aggregation-interval-count, the peak window: how long a peak or an OOM kill counts."),
+		define("memory-aggregation-interval-count", "14", "8", integer(1, maxIntervals), func(r *rule, v int64) { r.intervals = v },
+			"Number of intervals in the peak window."),
+		define("oom-bump-up-ratio", "1.2", "1.2", number(1, 100), func(r *rule, v float64) { r.bumpRatio = v },
+			"After an OOM kill, memory stays this many times above the level of the kill for the peak window. 1, with oom-min-bump-up-bytes=0, ignores kills."),
+		define("oom-min-bump-up-bytes", "100Mi", "100Mi", quantity(maxMemory), func(r *rule, v float64) { r.minBump = v },
+			"After an OOM kill, memory stays at least this far above the level of the kill."),
+		define("memory-growth-cap", "true", "", boolean(), func(r *rule, v bool) { r.growthCap = v },
+			"Let the memory target at most double for a leak, or for usage that fills whatever limit it gets."),
+
+		define("warm-up", "24h", "", duration(0, 10*year), func(r *rule, v int64) { r.warmUp = v },
+			"Hours that must hold a sample before a request may shrink. 0s turns warm-up off."),
+		define("never-shrink", "false", "", resources(), func(r *rule, v [2]bool) { r.cpu.neverShrink, r.memory.neverShrink = v[0], v[1] },
+			"Never go below the present request or an earlier target: true, false, cpu or memory."),
+		define("ignore-hpa", "false", "", boolean(), func(r *rule, v bool) { r.ignoreHPA = v },
+			"Size a resource even though a HorizontalPodAutoscaler scales on its utilisation."),
+
+		define("pod-recommendation-min-cpu-millicores", "10", "25", number(0, maxCPU), func(r *rule, v float64) { r.cpu.podFloor = v },
+			"Least CPU for a pod, shared equally among its containers."),
+		define("pod-recommendation-min-memory-mb", "100", "250", number(0, maxMemory/mi), func(r *rule, v float64) { r.memory.podFloor = v * mi },
+			"Least memory for a pod in Mi, shared equally among its containers."),
+		define("container-recommendation-max-allowed-cpu", "", "none", quantity(1e9), func(r *rule, v float64) { r.cpu.most = ceil(v * 1000) },
+			"Most CPU for a container whose VPA has no maxAllowed for it."),
+		define("container-recommendation-max-allowed-memory", "", "none", quantity(1e18), func(r *rule, v float64) { r.memory.most = ceil(v) },
+			"Most memory for a container whose VPA has no maxAllowed for it."),
+		define("round-cpu-millicores", "1", "1", integer(0, maxCPU), func(r *rule, v int64) { r.cpu.step = max(v, 1) },
+			"Round CPU up to a multiple of this."),
+		define("round-memory-bytes", "1", "1", integer(0, maxMemory), func(r *rule, v int64) {
+			if r.memory.step = v; v == 0 || mi%v == 0 {
+				r.memory.step = mi
+			}
+		}, "Round memory up to a multiple of this. Whole Mi are used wherever they are such a multiple."),
+		define("cpu-integer-post-processor-enabled", "false", "false", boolean(), func(r *rule, v bool) { r.integerCPU = v },
+			"Round CPU up to whole cores where the VPA has the annotation vpa-post-processor.kubernetes.io/CONTAINER_integerCPU=true."),
+
+		define("recommendation-lower-bound-cpu-percentile", "0.5", "0.5", number(0, 1), func(r *rule, v float64) { r.cpuLowerPercentile = v },
+			"Percentile on which CPU's lowerBound is based."),
+		define("recommendation-upper-bound-cpu-percentile", "0.95", "0.95", number(0, 1), func(r *rule, v float64) { r.cpu.upperPercentile = v },
+			"Percentile on which CPU's upperBound is based."),
+		define("recommendation-upper-bound-memory-percentile", "0.95", "0.95", number(0, 1), func(r *rule, v float64) { r.memory.upperPercentile = v },
+			"Percentile on which memory's upperBound is based."),
+		define("confidence-interval-cpu", "24h", "24h", duration(0, 10*year), func(r *rule, v int64) { r.cpu.confidence = v },
+			"CPU's bounds are wider the shorter the history is, measured in this interval."),
+		define("confidence-interval-memory", "24h", "24h", duration(0, 10*year), func(r *rule, v int64) { r.memory.confidence = v },
+			"Memory's upperBound is higher the shorter the history is, measured in this interval."),
+		define("recommendation-lower-bound-memory-percentile", "0.5", "0.5", number(0, 1), func(*rule, float64) {},
+			"No effect: memory's lowerBound follows the target, so that a rising peak resizes a pod before it is killed."),
+		define("humanize-memory", "false", "false", boolean(), func(*rule, bool) {},
+			"No effect: memory is published in whole Mi, which is readable already."),
+	}
+}
+
+// syntax is a type of value and its parser.
+type syntax[T any] struct {
+	name  string
+	parse func(string) (T, error)
+}
+
+const maxValueLength = 64
+
+func define[T any](name, standard, stock string, s syntax[T], assign func(*rule, T), help string) Setting {
+	return Setting{Name: name, Type: s.name, Default: standard, Stock: stock, Help: help, set: func(r *rule, text string) error {
+		if len(text) > maxValueLength {
+			return fmt.Errorf("want at most %d characters", maxValueLength)
+		}
+		v, err := s.parse(text)
+		if err == nil {
+			assign(r, v)
+		}
+		return err
+	}}
+}
+
+func number(least, most float64) syntax[float64] {
+	return syntax[float64]{"float", func(text string) (float64, error) {
+		if v, err := strconv.ParseFloat(text, 64); err == nil && v >= least && v <= most {
+			return v, nil
+		}
+		return 0, fmt.Errorf("want a number from %.0f to %.0f", least, most)
+	}}
+}
+
+func integer(least, most int64) syntax[int64] {
+	return syntax[int64]{"int", func(text string) (int64, error) {
+		if v, err := strconv.ParseInt(text, 0, 64); err == nil && v >= least && v <= most {
+			return v, nil
+		}
+		return 0, fmt.Errorf("want a whole number from %d to %d", least, most)
+	}}
+}
+
+// duration gives seconds. It takes Go's syntax, and Prometheus' for days and weeks.
+func duration(least, most time.Duration) syntax[int64] {
+	return syntax[int64]{"duration", func(text string) (int64, error) {
+		d, err := time.ParseDuration(text)
+		if err != nil {
+			var long model.Duration
+			long, err = model.ParseDuration(text)
+			d = time.Duration(long)
+		}
+		if err != nil || d < least || d > most {
+			return 0, fmt.Errorf("want a duration such as 36h or 7d, from %v to %v", least, model.Duration(most))
+		}
+		return int64(d / time.Second), nil
+	}}
+}
+
+func quantity(most float64) syntax[float64] {
+	return syntax[float64]{"quantity", func(text string) (float64, error) {
+		// Exponents go to ParseFloat: ParseQuantity would compute every digit of 1e-999999999.
+		v, err := strconv.ParseFloat(text, 64)
+		if errors.Is(err, strconv.ErrSyntax) && !hasExponent(text) {
+			var q resource.Quantity
+			q, err = resource.ParseQuantity(text)
+			v = q.AsApproximateFloat64()
+		}
+		if err == nil && v >= 0 && v <= most {
+			return v, nil
+		}
+		return 0, fmt.Errorf("want a quantity such as 500m, 2 or 100Mi, from 0 to %.3g", most)
+	}}
+}
+
+func hasExponent(text string) bool {
+	for i := range len(text) - 1 {
+		if text[i]|0x20 == 'e' && text[i+1] != 'i' {
+			return true
+		}
+	}
+	return false
+}
+
+func boolean() syntax[bool] {
+	return syntax[bool]{"bool", func(text string) (bool, error) {
+		v, err := strconv.ParseBool(text)
+		if err != nil {
+			return false, errors.New("want true or false")
+		}
+		return v, nil
+	}}
+}
+
+// resources is a switch for CPU and one for memory.
+func resources() syntax[[2]bool] {
+	return syntax[[2]bool]{"string", func(text string) ([2]bool, error) {
+		both, err := strconv.ParseBool(text)
+		if err != nil && text != "cpu" && text != "memory" {
+			return [2]bool{}, errors.New("want true, false, cpu or memory")
+		}
+		return [2]bool{both || text == "cpu", both || text == "memory"}, nil
+	}}
+}

@@ -1,0 +1,121 @@
+package sizing
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// cpuLimitHeadroom keeps a CPU limit above p99, so that hidden demand can show.
+const cpuLimitHeadroom = 1.15
+
+// Kind names a term of the rule.
+type Kind string
+
+// The terms. The largest decides.
+const (
+	Percentile Kind = "percentile"
+	Peak       Kind = "peak"
+	OOMFloor   Kind = "oom-floor"
+	OOMSurge   Kind = "oom-surge"
+	Restored   Kind = "restored"
+	CPULimit   Kind = "cpu-limit"
+	PodFloor   Kind = "pod-floor"
+)
+
+// Term is one lower limit on a target, in millicores or bytes.
+type Term struct {
+	Kind Kind
+	// Base is what was measured, and Value is what the term makes of it.
+	Base, Value float64
+	// Left is how much more usage must be seen before the term ends; 0 if it has no end.
+	Left time.Duration
+
+	percentile float64
+	cpu        bool
+}
+
+// String says in a line how Value comes about, such as "p99 of usage 500Mi + 20%".
+func (t Term) String() string {
+	base := formatMemory(t.Base)
+	if t.cpu {
+		base = formatCPU(t.Base)
+	}
+	if margin := 100 * (t.Value/t.Base - 1); margin >= 0.5 && t.Kind != CPULimit {
+		base += fmt.Sprintf(" + %.0f%%", margin)
+	}
+	switch t.Kind {
+	case Percentile:
+		return "p" + strconv.FormatFloat(t.percentile*100, 'g', 6, 64) + " of usage " + base
+	case Peak:
+		return "peak usage " + base
+	case OOMFloor:
+		return "OOM kill at " + base
+	case OOMSurge:
+		return "recent OOM kill at " + base
+	case Restored:
+		return "target of " + base + " published before a restart"
+	case CPULimit:
+		return "CPU limit kept 15% above p99 of usage " + base
+	case PodFloor:
+		return "share of the pod's minimum, " + base
+	}
+	return "no data"
+}
+
+// terms is one resource's terms. Those with an empty Kind do not apply.
+type terms [6]Term
+
+func (ts *terms) largest() Term {
+	best := 0
+	for i := range ts {
+		if ts[i].Kind != "" && (ts[best].Kind == "" || ts[i].Value > ts[best].Value) {
+			best = i
+		}
+	}
+	return ts[best]
+}
+
+// withFloor adds the pod's floor, which alone is no reason for a number.
+func (ts *terms) withFloor(r *resourceRule, containers int, cpu bool) {
+	if ts.largest().Kind != "" {
+		share := r.podFloor / float64(max(containers, 1))
+		ts[len(ts)-1] = Term{Kind: PodFloor, Base: share, Value: share, cpu: cpu}
+	}
+}
+
+func (h *History) peak(s *Settings) (float64, time.Time) {
+	return h.peaks.Max(h.memory.clock.since(s.window()))
+}
+
+func (h *History) memoryTerms(s *Settings, p *Present) (ts terms) {
+	if !h.memory.histogram.Empty() {
+		q := h.memory.histogram.Quantile(s.memory.percentile) * mi
+		ts[0] = Term{Kind: Percentile, Base: q, Value: q * (1 + s.memory.margin), percentile: s.memory.percentile}
+	}
+	if peak, at := h.peak(s); peak > 0 && s.peakGuard {
+		ts[1] = Term{Kind: Peak, Base: peak, Value: peak * (1 + s.peakMargin), Left: seconds(h.left(at.Unix(), s.window()))}
+	}
+	ts[2], ts[3] = h.killTerms(s)
+	if v := float64(h.restored.value); v > 0 {
+		if left := h.left(h.restored.at, s.window()); left > 0 {
+			ts[4] = Term{Kind: Restored, Base: v, Value: v, Left: seconds(left)}
+		}
+	}
+	ts.withFloor(&s.memory, p.Containers, false)
+	return ts
+}
+
+func (h *History) cpuTerms(s *Settings, p *Present) (ts terms) {
+	if h.cpu.histogram.Empty() {
+		return ts
+	}
+	q := h.cpu.histogram.Quantile(s.cpu.percentile)
+	ts[0] = Term{Kind: Percentile, Base: q, Value: q * (1 + s.cpu.margin), percentile: s.cpu.percentile, cpu: true}
+	if p.LimitScales && p.Limit.CPU > 0 && p.Request.CPU > 0 {
+		q, share := h.cpu.histogram.Quantile(0.99), min(float64(p.Request.CPU)/float64(p.Limit.CPU), 1)
+		ts[1] = Term{Kind: CPULimit, Base: q, Value: q * cpuLimitHeadroom * share, cpu: true}
+	}
+	ts.withFloor(&s.cpu, p.Containers, true)
+	return ts
+}

@@ -1,0 +1,200 @@
+package sizing
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	rampPoints = 8
+	rampScales = 4
+	// A ramp is steady if it has gained this much, and evenly.
+	leastGain = 1.08
+)
+
+// rampWidth is the length of a ramp's slots: they see 40 minutes, 160 minutes, 8 hours and 2 days.
+func rampWidth(i int) int64 { return [rampScales]int64{5 * minute, 20 * minute, hour, 6 * hour}[i] }
+
+// ramp holds the lowest usage of each of the last slots. Lows pass under spikes
+// and under the sawtooth of a garbage collector.
+type ramp struct {
+	lows   [rampPoints]float32 // oldest first; 0 where there is none yet
+	low    float32             // of the open slot
+	slot   uint32
+	steady bool // as of the last slot that closed
+}
+
+// add reports whether a slot has closed.
+func (r *ramp) add(slot uint32, usage float32) (closed bool) {
+	switch {
+	case r.low != 0 && slot == r.slot:
+		r.low = min(r.low, usage)
+		return false
+	case r.low != 0 && slot == r.slot+1:
+		copy(r.lows[:], r.lows[1:])
+		r.lows[rampPoints-1], r.low, r.slot = r.low, usage, slot
+		r.steady = r.rises()
+		return true
+	}
+	*r = ramp{low: usage, slot: slot}
+	return false
+}
+
+// rises is true for a straight climb, and false for a step or a curve that levels off.
+func (r *ramp) rises() bool {
+	first, last := r.lows[0], r.lows[rampPoints-1]
+	if first == 0 || last < first*leastGain {
+		return false
+	}
+	for i, low := range r.lows {
+		line := first + (last-first)*float32(i)/(rampPoints-1)
+		if math.Abs(float64(low-line)) > 0.12*float64(last-first) {
+			return false
+		}
+	}
+	return last > r.lows[rampPoints-2]
+}
+
+// trend follows one instance of the container at a time, and looks for steady growth.
+type trend struct {
+	ramps                  [rampScales]ramp
+	started, seen, step    int64 // the instance, its last sample and the time between two
+	usage                  int64 // at seen
+	from                   mark  // where the present climb began
+	grewBefore             bool  // the previous instance climbed until it ended
+	evidence, lasts        int64 // when growth was last seen, and how long that counts
+	rate, level, leakLimit int64 // bytes an hour; usage at evidence; the cap, once it is a leak
+}
+
+func (h *History) watchTrend(s *Settings, sample *Sample) {
+	tr, t := &h.trend, sample.Time.Unix()
+	started, usage := unix(sample.Started), int64(sample.Memory)
+	if started > t {
+		started = 0 // played back through a younger pod
+	}
+	step := int64(min(max(sample.Span, 0), time.Hour) / time.Second)
+	switch {
+	case t < tr.seen && (sample.Backfill || tr.seen-t < day):
+		return
+	case t < tr.seen:
+		*tr = trend{started: started}
+	case started != tr.started && tr.seen > 0 && t-tr.seen <= 2*max(step, tr.step, minute):
+		return // another replica
+	case started != tr.started || started == 0 && t > tr.seen && usage < tr.usage*6/10:
+		tr.grewBefore = tr.climbing() && usage < tr.usage*9/10
+		tr.ramps, tr.started, tr.from = [rampScales]ramp{}, started, mark{}
+	}
+	tr.seen, tr.step, tr.usage = t, max(step, tr.step/2), usage
+	if tr.evidence > 0 && h.left(tr.evidence, tr.lasts) == 0 {
+		tr.evidence, tr.lasts, tr.rate, tr.level, tr.leakLimit = 0, 0, 0, 0, 0
+	}
+	closed := false
+	for i := range tr.ramps {
+		if tr.ramps[i].add(uint32(t/rampWidth(i)), float32(usage)) {
+			if closed = true; tr.ramps[i].steady {
+				h.judgeRamp(s, i)
+			}
+		}
+	}
+	if closed && !tr.climbing() && usage < scale(tr.from.value, leastGain*leastGain) {
+		tr.from = mark{}
+	}
+}
+
+func (tr *trend) climbing() bool {
+	for i := range tr.ramps {
+		if tr.ramps[i].steady {
+			return true
+		}
+	}
+	return false
+}
+
+// judgeRamp weighs a steady ramp. It is a leak if a restart undid the same growth
+// before, or if it has gone on for a day and doubled usage. Short of that it is
+// worth a word if it has lasted 8 hours and reached new heights.
+func (h *History) judgeRamp(s *Settings, i int) {
+	tr, r, width := &h.trend, &h.trend.ramps[i], rampWidth(i)
+	first, last := float64(r.lows[0]), float64(r.lows[rampPoints-1])
+	if tr.from.value == 0 && width >= hour {
+		tr.from = mark{max(tr.seen-rampPoints*width, 0), int64(first)}
+	}
+	peak, _ := h.peak(s)
+	high := width >= hour && float64(tr.usage) >= 0.95*peak
+	leak := tr.grewBefore || high && tr.seen-tr.from.at >= day && last >= 2*float64(tr.from.value) && (tr.evidence > 0 || i == rampScales-1)
+	if !leak && !high && tr.leakLimit == 0 {
+		return
+	}
+	if leak && tr.leakLimit == 0 {
+		tr.leakLimit = 2 * min(max(h.memory.held.target, ceil(peak*(1+s.peakMargin))), maxMemory)
+	}
+	tr.evidence, tr.lasts, tr.level = tr.seen, max(tr.lasts, day, 2*rampPoints*width), tr.usage
+	// The rate is held like a target, since it is published in a condition.
+	if rate := (last - first) * hour / float64((rampPoints-1)*width); math.Abs(rate-float64(tr.rate)) > 0.25*rate {
+		tr.rate = ceil(rate)
+	}
+}
+
+// GrowthKind is why memory keeps rising. Empty means that it does not.
+type GrowthKind string
+
+// The kinds of growth. The names suit a condition's reason.
+const (
+	// Leak is steady growth that a restart undoes, or that has doubled usage over a day or more.
+	Leak GrowthKind = "Leak"
+	// Steady is growth for 8 hours or more that is not known to be a leak.
+	Steady GrowthKind = "SteadyGrowth"
+	// FillsLimit is usage that follows the limit, as file cache does.
+	FillsLimit GrowthKind = "FillsLimit"
+	// LimitTooLow is a kill within the last day with no steady growth before it.
+	LimitTooLow GrowthKind = "LimitTooLow"
+)
+
+// Growth describes rising memory. Its numbers are coarse, so that a text made of them seldom changes.
+type Growth struct {
+	Kind GrowthKind
+	// Rate is in bytes an hour, for Leak and Steady.
+	Rate int64
+	// UntilLimit is about how long usage takes at that rate to reach the present limit; 0 without either.
+	UntilLimit time.Duration
+	// Cap is the most memory that a Leak or FillsLimit gets; 0 if there is no cap.
+	Cap int64
+}
+
+func (h *History) growth(s *Settings, p *Present) (g Growth) {
+	tr := &h.trend
+	switch {
+	case s.noMemory:
+	case h.filling.recognised():
+		g = Growth{Kind: FillsLimit, Cap: 2 * h.filling.base}
+		if p.Limit.Memory > p.Request.Memory && p.Request.Memory > 0 {
+			g.Cap = scale(g.Cap, float64(p.Request.Memory)/float64(p.Limit.Memory))
+		}
+	case tr.evidence > 0 && h.left(tr.evidence, tr.lasts) > 0:
+		g = Growth{Kind: Steady, Rate: tr.rate, Cap: tr.leakLimit}
+		if tr.leakLimit > 0 {
+			g.Kind = Leak
+		}
+		if p.Limit.Memory > 0 && tr.rate > 0 {
+			g.UntilLimit = coarse(float64(p.Limit.Memory-tr.level) / float64(tr.rate))
+		}
+	case h.recentKill() > 0:
+		g.Kind = LimitTooLow
+	}
+	if g.Cap >= s.memory.step {
+		g.Cap -= g.Cap % s.memory.step
+	}
+	if !s.growthCap {
+		g.Cap = 0
+	}
+	return g
+}
+
+// coarse rounds hours to the nearest of 15m, 30m, 1h, 2h … 16h, 1d, 2d, 4d … 512d.
+func coarse(hours float64) time.Duration {
+	unit := time.Hour
+	if hours > 20 {
+		hours, unit = hours/24, 24*time.Hour
+	}
+	return time.Duration(math.Exp2(math.Round(math.Log2(min(max(hours, 0.25), 512)))) * float64(unit))
+}
