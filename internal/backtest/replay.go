@@ -1,0 +1,126 @@
+package backtest
+
+import (
+	"context"
+	"sort"
+	"time"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+const day = 24 * time.Hour
+
+// replay runs one policy over one series. The policy is handed one sample at a
+// time, after that sample has been scored, so it cannot see the future.
+type replay struct {
+	series   *series
+	options  *Options
+	timeline []timelineRow // of the whole trace, or nil
+
+	updater podrules.Updater
+	pod     podrules.Pod // stands for all of them
+
+	request             podrules.Resources // in force for every pod; memory is the limit too
+	lastDay, lastOOMDay int64              // counted from 1
+	tally               tally
+	changes             []change // for the plot
+	kills               []change
+}
+
+type change struct {
+	time    int64
+	request podrules.Resources
+}
+
+func (r *replay) watchEnd() int64 { return r.series.samples[0].time + r.options.Watch.Milliseconds() }
+
+func (r *replay) run(ctx context.Context, p policy) error {
+	const stride = 4096 // rows between two looks at ctx
+	samples := r.series.samples
+	r.updater = podrules.Updater{VPA: inPlaceVPA(), Recommendations: make([]podrules.Recommendation, 1)}
+	r.pod = podrules.Pod{Started: time.UnixMilli(samples[0].time).Add(-day), Containers: make([]podrules.Container, 1)}
+	pods := make([]struct{ first, last time.Time }, len(r.series.pods))
+	var provisioned podrules.Resources // the largest among the latest samples
+	for i := range samples {
+		if i%stride == 0 {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			r.options.Progress.Add(int64(min(stride, len(samples)-i)))
+		}
+		s := &samples[i]
+		// Samples of one moment meet the same request.
+		if i > 0 && s.time > samples[i-1].time {
+			last := samples[i-1].time
+			advice := p.advise(situation{now: time.UnixMilli(last), request: r.request, provisioned: provisioned, containers: r.containers(last)})
+			if s.time >= r.watchEnd() {
+				r.update(advice, time.UnixMilli(s.time))
+			}
+			provisioned = podrules.Resources{}
+		}
+		if r.timeline != nil {
+			r.timeline[s.row] = timelineRow{r.series, s, r.request}
+		}
+		if s.repeat {
+			continue
+		}
+		provisioned = provisioned.Max(s.provisioned)
+		seen := observation{pod: int(s.pod), time: time.UnixMilli(s.time), cpu: s.cpu, memory: s.memory, request: r.request, killed: r.score(s)}
+		if seen.killed {
+			seen.memory = float64(r.request.Memory)
+		}
+		pod := &pods[s.pod]
+		if pod.first.IsZero() {
+			pod.first, pod.last = seen.time, seen.time
+		}
+		seen.started, seen.span, pod.last = pod.first, seen.time.Sub(pod.last), seen.time
+		p.observe(seen)
+	}
+	return nil
+}
+
+// containers returns how many of the workload's containers have been seen by a time. They share the pod's floor.
+func (r *replay) containers(now int64) int {
+	return sort.Search(len(r.series.arrivals), func(i int) bool { return r.series.arrivals[i] > now })
+}
+
+// score counts a sample and reports whether it is a kill.
+func (r *replay) score(s *sample) (killed bool) {
+	if r.request == (podrules.Resources{}) {
+		return false
+	}
+	r.tally.count(s, r.request)
+	today := (s.time-r.series.samples[0].time)/day.Milliseconds() + 1
+	if today != r.lastDay {
+		r.lastDay = today
+		r.tally.days++
+	}
+	if killed = r.request.Memory > 0 && s.memory > float64(r.request.Memory); !killed {
+		return false
+	}
+	r.tally.kills++
+	if today != r.lastOOMDay {
+		r.lastOOMDay = today
+		r.tally.oomDays++
+	}
+	if r.options.Plots > 0 {
+		r.kills = append(r.kills, change{s.time, r.request})
+	}
+	return true
+}
+
+// update asks the stock updater's rule what becomes of an old pod with the request in force.
+func (r *replay) update(a advice, now time.Time) {
+	r.pod.Containers[0].ActualRequest = r.request
+	r.updater.Recommendations[0] = podrules.Recommendation(a)
+	if due, _ := r.updater.Due(&r.pod, now); !due {
+		return
+	}
+	if r.request != (podrules.Resources{}) {
+		r.tally.resizes++
+	}
+	r.request = a.Target.Or(r.request)
+	if r.options.Plots > 0 {
+		r.changes = append(r.changes, change{now.UnixMilli(), r.request})
+	}
+}

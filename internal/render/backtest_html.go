@@ -1,0 +1,163 @@
+package render
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rightsizer/rightsizer/internal/backtest"
+	"github.com/rightsizer/rightsizer/internal/units"
+)
+
+//go:embed backtest.html
+var backtestPage string
+
+// BacktestPlots is the number of series that the page plots at most, which keeps it to a few megabytes.
+const BacktestPlots = 500
+
+// BacktestHTML writes one self-contained page without scripts: the totals, and
+// for each series its usage, each policy's request and the kills.
+func BacktestHTML(out io.Writer, r *backtest.Result) error {
+	page, err := template.New("").Funcs(template.FuncMap{
+		"css": BaseCSS, "text": Text, "count": units.Count, "titles": backtestTitles, "figures": backtestFigures,
+		"scope": backtestScope, "remarks": backtestRemarks, "bars": backtestBars, "charts": backtestCharts,
+		"plots": func() int { return BacktestPlots },
+	}).Parse(backtestPage)
+	if err != nil {
+		return err
+	}
+	kills := func(s backtest.Series) (n int) {
+		for _, score := range s.Policies {
+			n += score.Kills
+		}
+		return n
+	}
+	sorted := *r
+	sorted.Series = slices.SortedStableFunc(slices.Values(r.Series), func(a, b backtest.Series) int { return cmp.Compare(kills(b), kills(a)) })
+	return page.Execute(out, &sorted)
+}
+
+type backtestBar struct {
+	Policy  backtest.Policy
+	Figure  string
+	Percent int // of the longest bar
+}
+
+// backtestBars compares the policies on one of backtestTitles.
+func backtestBars(scores []backtest.Score, measure int) []backtestBar {
+	values := make([]float64, len(scores))
+	for i, s := range scores {
+		if v := [...]*float64{new(float64(s.Kills)), new(float64(s.OOMDays)), s.MemoryReserved, s.CPUReserved, s.CPUOver, s.ResizesAWeek}[measure]; v != nil {
+			values[i] = *v
+		}
+	}
+	bars := make([]backtestBar, len(scores))
+	for i, s := range scores {
+		bars[i] = backtestBar{s.Policy, backtestFigures(s)[measure], int(math.Ceil(100 * values[i] / cmp.Or(slices.Max(values), 1)))}
+	}
+	return bars
+}
+
+// The drawing area of a chart, in the SVG's units. A slot is one unit wide.
+const (
+	chartWidth  = backtest.PlotSlots
+	chartHeight = 120
+)
+
+type backtestChart struct {
+	Title  string
+	Usage  string // an SVG path
+	Lines  []backtestLine
+	Levels []backtestTick
+	Times  []backtestTick
+}
+
+type backtestLine struct {
+	Policy         backtest.Policy
+	Request, Kills string // SVG paths
+}
+
+type backtestTick struct {
+	At    int
+	Label string
+}
+
+func backtestCharts(s backtest.Series) []backtestChart {
+	return []backtestChart{
+		newBacktestChart("Memory", s, s.Plot.Memory, 1024, units.Memory[float64]),
+		newBacktestChart("CPU", s, s.Plot.CPU, 1000, units.CPU),
+	}
+}
+
+func newBacktestChart(title string, s backtest.Series, data backtest.Chart, base float64, label func(float64) string) backtestChart {
+	highest := 0.001
+	for _, line := range append([][]float64{data.Usage}, data.Requests...) {
+		if peak := slices.MaxFunc(line, cmp.Compare[float64]); peak > highest { // NaN is the least
+			highest = peak
+		}
+	}
+	// Levels stand at 1, 2 or 5 times a power of ten, in the unit in which they are written.
+	unit := math.Pow(base, math.Floor(math.Log(highest)/math.Log(base)))
+	step := unit * math.Pow(10, math.Floor(math.Log10(highest/unit/4)))
+	for _, factor := range [...]float64{2, 2.5, 2} {
+		if highest/step > 4 {
+			step *= factor
+		}
+	}
+	top := highest * 1.05
+	y := func(value float64) int { return chartHeight - int(math.Round(value/top*chartHeight)) }
+
+	c := backtestChart{Title: title, Usage: stepPath(data.Usage, y, true)}
+	for level := 0.0; level <= top; level += step {
+		c.Levels = append(c.Levels, backtestTick{y(level), label(level)})
+	}
+	layout := "Jan 2"
+	if s.To.Sub(s.From) < 5*24*time.Hour {
+		layout = "Jan 2 15:04"
+	}
+	for i := range 5 {
+		c.Times = append(c.Times, backtestTick{chartWidth * i / 4, s.From.Add(s.To.Sub(s.From) / 4 * time.Duration(i)).Format(layout)})
+	}
+	for i, score := range slices.Backward(s.Policies) { // the first is drawn last, on top
+		var kills strings.Builder
+		if data.Kills != nil {
+			for x, limit := range data.Kills[i] {
+				if !math.IsNaN(limit) {
+					fmt.Fprintf(&kills, "M%d %dl5 5m0-5l-5 5", x-2, y(limit)-2)
+				}
+			}
+		}
+		c.Lines = append(c.Lines, backtestLine{score.Policy, stepPath(data.Requests[i], y, false), kills.String()})
+	}
+	return c
+}
+
+// stepPath draws values as steps, with a gap at each NaN. An area reaches down to the axis.
+func stepPath(values []float64, y func(float64) int, area bool) string {
+	var path strings.Builder
+	drawing, level := false, 0
+	for x, value := range append(slices.Clip(values), math.NaN()) {
+		switch present := !math.IsNaN(value); {
+		case present && !drawing && area:
+			fmt.Fprintf(&path, "M%d %dV%d", x, chartHeight, y(value))
+		case present && !drawing:
+			fmt.Fprintf(&path, "M%d %d", x, y(value))
+		case present && y(value) != level:
+			fmt.Fprintf(&path, "H%dV%d", x, y(value))
+		case !present && drawing && area:
+			fmt.Fprintf(&path, "H%dV%d", x, chartHeight)
+		case !present && drawing:
+			fmt.Fprintf(&path, "H%d", x)
+		}
+		if drawing = !math.IsNaN(value); drawing {
+			level = y(value)
+		}
+	}
+	return path.String()
+}
