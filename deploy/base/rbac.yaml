@@ -1,0 +1,76 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: rightsizer
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rightsizer
+rules:
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers/status]
+    verbs: [patch]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalercheckpoints]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods, replicationcontrollers, limitranges, nodes]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [list, watch]
+  # It reads the kubelet's evictions and writes events of its own.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create, patch]
+  # The selector of a target that is a custom resource.
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
+  # The last two are beyond the stock recommender's rights. Without one, its check is skipped.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rightsizer
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rightsizer}
+subjects:
+  - {kind: ServiceAccount, name: rightsizer}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: rightsizer-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [vpa-recommender-lease]
+    verbs: [get, update]
+  # RBAC cannot limit a create to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: rightsizer-lease
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rightsizer-lease}
+subjects:
+  - {kind: ServiceAccount, name: rightsizer}

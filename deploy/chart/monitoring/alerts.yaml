@@ -1,0 +1,61 @@
+# Prometheus rules. docs/monitoring.md says what to do about each.
+groups:
+  - name: rightsizer
+    rules:
+      - alert: RightsizerNoLeader
+        expr: max by (job) (rightsizer_leader) == 0 or absent(rightsizer_leader)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: No recommender is at work.
+          description: No replica leads, or none is scraped. Recommendations stand still, and OOM kills go unanswered.
+
+      - alert: RightsizerNoFreshSamples
+        expr: rightsizer_newest_sample_age_seconds > 600 and rightsizer_leader == 1 and rightsizer_vpas > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The recommender gets no usage samples.
+          description: The newest sample is {{ $value | humanizeDuration }} old. Check the metrics source.
+
+      # The short window keeps one burst of errors from alerting.
+      - alert: RightsizerWritesFailing
+        expr: |
+          sum without (result) (rate(rightsizer_writes_total{result="error"}[30m]))
+            / sum without (result) (rate(rightsizer_writes_total[30m])) > 0.25
+          and sum without (result) (rate(rightsizer_writes_total{result="error"}[10m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The API server refuses the recommender's writes.
+          description: "{{ $value | humanizePercentage }} of {{ $labels.kind }} writes fail. The recommender's log gives the cause."
+
+      # Summed over replicas, so that kills before and after a failover add up.
+      - alert: RightsizerOOMLoopAtCap
+        expr: |
+          sum by (job, namespace, vpa, container) (increase(rightsizer_container_oom_kills_total[1h])) >= 3
+          and on (job, namespace, vpa, container) (
+            rightsizer_recommendation_memory_bytes{bound="uncapped"}
+              > ignoring (bound) rightsizer_recommendation_memory_bytes{bound="target"}
+          )
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A container is OOM-killed again and again, and a cap keeps its memory from rising.
+          description: The Capped condition of VPA {{ $labels.namespace }}/{{ $labels.vpa }} says what holds back container {{ $labels.container }}.
+
+      # With --per-container-metrics=false only the total is there.
+      - alert: RightsizerResizeStuck
+        expr: |
+          max by (job, namespace, vpa, reason) (rightsizer_resizes_stuck) > 0
+          or on (job, reason) max by (job, reason) (rightsizer_pods_resize_stuck) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A resize in place does not finish.
+          description: "Pods stuck as {{ $labels.reason }}{{ if $labels.vpa }} under VPA {{ $labels.namespace }}/{{ $labels.vpa }}{{ end }}: {{ $value }}."

@@ -1,0 +1,114 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: a standby beside a leader is quiet, and two standbys are not
+    interval: 1m
+    input_series:
+      - {series: 'rightsizer_leader{job="r",instance="a"}', values: 1x20 0x20}
+      - {series: 'rightsizer_leader{job="r",instance="b"}', values: 0x41}
+    alert_rule_test:
+      - {alertname: RightsizerNoLeader, eval_time: 30m}
+      - alertname: RightsizerNoLeader
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: r}
+            exp_annotations: &noLeader
+              summary: No recommender is at work.
+              description: No replica leads, or none is scraped. Recommendations stand still, and OOM kills go unanswered.
+
+  - name: a recommender that is gone
+    interval: 1m
+    input_series:
+      - {series: 'rightsizer_leader{job="r",instance="a"}', values: 1x5 stale}
+    alert_rule_test:
+      - alertname: RightsizerNoLeader
+        eval_time: 16m
+        exp_alerts:
+          - {exp_labels: {severity: warning}, exp_annotations: *noLeader}
+
+  - name: old samples matter only on a leader that has VPAs
+    interval: 1m
+    input_series:
+      - {series: 'rightsizer_newest_sample_age_seconds{instance="leader"}', values: 0+60x20 30x5}
+      - {series: 'rightsizer_leader{instance="leader"}', values: 1x26}
+      - {series: 'rightsizer_vpas{instance="leader"}', values: 5x26}
+      - {series: 'rightsizer_newest_sample_age_seconds{instance="standby"}', values: 0+60x26}
+      - {series: 'rightsizer_leader{instance="standby"}', values: 0x26}
+      - {series: 'rightsizer_vpas{instance="standby"}', values: 5x26}
+      - {series: 'rightsizer_newest_sample_age_seconds{instance="idle"}', values: 0+60x26}
+      - {series: 'rightsizer_leader{instance="idle"}', values: 1x26}
+      - {series: 'rightsizer_vpas{instance="idle"}', values: 0x26}
+    alert_rule_test:
+      - {alertname: RightsizerNoFreshSamples, eval_time: 15m}
+      - alertname: RightsizerNoFreshSamples
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: leader}
+            exp_annotations:
+              summary: The recommender gets no usage samples.
+              description: The newest sample is 16m 0s old. Check the metrics source.
+      - {alertname: RightsizerNoFreshSamples, eval_time: 21m}
+
+  - name: writes that go on failing alert, and a few conflicts or one burst do not
+    interval: 1m
+    input_series:
+      - {series: 'rightsizer_writes_total{kind="checkpoint",result="error"}', values: 0+3x60}
+      - {series: 'rightsizer_writes_total{kind="checkpoint",result="ok"}', values: 0+1x60}
+      - {series: 'rightsizer_writes_total{kind="status",result="error"}', values: 0+1x60}
+      - {series: 'rightsizer_writes_total{kind="status",result="ok"}', values: 0+20x60}
+      - {series: 'rightsizer_writes_total{kind="delete",result="error"}', values: 0x10 50x50}
+      - {series: 'rightsizer_writes_total{kind="delete",result="ok"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: RightsizerWritesFailing, eval_time: 14m}
+      - alertname: RightsizerWritesFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: checkpoint}
+            exp_annotations:
+              summary: The API server refuses the recommender's writes.
+              description: 75% of checkpoint writes fail. The recommender's log gives the cause.
+
+  - name: kills alert at a cap, across a failover, but not once and not while memory can rise
+    interval: 5m
+    input_series:
+      - {series: 'rightsizer_container_oom_kills_total{instance="a",namespace="shop",vpa="cart",container="capped"}', values: 0 1 2 stale}
+      - {series: 'rightsizer_container_oom_kills_total{instance="b",namespace="shop",vpa="cart",container="capped"}', values: _ _ _ 0 1 2x3}
+      - {series: 'rightsizer_recommendation_memory_bytes{instance="b",namespace="shop",vpa="cart",container="capped",bound="target"}', values: _ _ _ 1000x5}
+      - {series: 'rightsizer_recommendation_memory_bytes{instance="b",namespace="shop",vpa="cart",container="capped",bound="uncapped"}', values: _ _ _ 1500x5}
+      - {series: 'rightsizer_container_oom_kills_total{namespace="shop",vpa="cart",container="once"}', values: 0 1x7}
+      - {series: 'rightsizer_recommendation_memory_bytes{namespace="shop",vpa="cart",container="once",bound="target"}', values: 1000x8}
+      - {series: 'rightsizer_recommendation_memory_bytes{namespace="shop",vpa="cart",container="once",bound="uncapped"}', values: 1500x8}
+      - {series: 'rightsizer_container_oom_kills_total{namespace="shop",vpa="cart",container="rising"}', values: 0+1x8}
+      - {series: 'rightsizer_recommendation_memory_bytes{namespace="shop",vpa="cart",container="rising",bound="target"}', values: 1000+500x8}
+      - {series: 'rightsizer_recommendation_memory_bytes{namespace="shop",vpa="cart",container="rising",bound="uncapped"}', values: 1000+500x8}
+    alert_rule_test:
+      - {alertname: RightsizerOOMLoopAtCap, eval_time: 15m}
+      - alertname: RightsizerOOMLoopAtCap
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, vpa: cart, container: capped}
+            exp_annotations:
+              summary: A container is OOM-killed again and again, and a cap keeps its memory from rising.
+              description: The Capped condition of VPA shop/cart says what holds back container capped.
+
+  - name: a stuck resize alerts once, by VPA where it can
+    interval: 1m
+    input_series:
+      - {series: 'rightsizer_resizes_stuck{job="full",namespace="shop",vpa="cart",reason="Infeasible"}', values: 2x20}
+      - {series: 'rightsizer_pods_resize_stuck{job="full",reason="Infeasible"}', values: 2x20}
+      - {series: 'rightsizer_resizes_stuck{job="full",namespace="shop",vpa="brief",reason="Deferred"}', values: 1x5 0x15}
+      - {series: 'rightsizer_pods_resize_stuck{job="full",reason="Deferred"}', values: 1x5 0x15}
+      - {series: 'rightsizer_pods_resize_stuck{job="totals",reason="Deferred"}', values: 3x20}
+    alert_rule_test:
+      - {alertname: RightsizerResizeStuck, eval_time: 14m}
+      - alertname: RightsizerResizeStuck
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: full, namespace: shop, vpa: cart, reason: Infeasible}
+            exp_annotations:
+              summary: A resize in place does not finish.
+              description: "Pods stuck as Infeasible under VPA shop/cart: 2."
+          - exp_labels: {severity: warning, job: totals, reason: Deferred}
+            exp_annotations:
+              summary: A resize in place does not finish.
+              description: "Pods stuck as Deferred: 3."

@@ -1,0 +1,61 @@
+{{/* Rights to what lies in the namespaces that are served. */}}
+{{- define "rightsizer.workloadRules" -}}
+- apiGroups: [autoscaling.k8s.io]
+  resources: [verticalpodautoscalers]
+  verbs: [list, watch{{ if .Values.createVPAs.enabled }}, create, delete{{ end }}]
+- apiGroups: [autoscaling.k8s.io]
+  resources: [verticalpodautoscalers/status]
+  verbs: [patch]
+- apiGroups: [autoscaling.k8s.io]
+  resources: [verticalpodautoscalercheckpoints]
+  verbs: [get, list, create, patch, delete]
+- apiGroups: [""]
+  resources: [pods, replicationcontrollers, limitranges{{ if .Values.rbac.resourceQuotas }}, resourcequotas{{ end }}]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets, deployments, replicasets, statefulsets]
+  verbs: [list, watch]
+- apiGroups: [batch]
+  resources: [cronjobs, jobs]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, watch, create, patch]
+{{- if eq .Values.metricsSource "api" }}
+- apiGroups: [metrics.k8s.io]
+  resources: [pods]
+  verbs: [list]
+{{- else if eq .Values.metricsSource "external" }}
+- apiGroups: [external.metrics.k8s.io]
+  resources: ["*"]
+  verbs: [list]
+{{- end }}
+{{- if .Values.rbac.horizontalPodAutoscalers }}
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+{{- end }}
+{{- if .Values.rbac.customTargets }}
+- apiGroups: ["*"]
+  resources: ["*/scale"]
+  verbs: [get]
+{{- end }}
+{{- end }}
+
+{{/* Rights to what lies in no namespace. */}}
+{{- define "rightsizer.clusterRules" -}}
+- apiGroups: [""]
+  resources: [nodes{{ if .Values.createVPAs.enabled }}, namespaces{{ end }}]
+  verbs: [list, watch]
+{{- end }}
+
+{{- define "rightsizer.leaseRules" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "rightsizer.lease" . }}]
+  verbs: [get, update]
+{{- /* RBAC cannot limit a create to one name. */}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+{{- end }}

@@ -1,0 +1,23 @@
+# Values for the VPA's own chart (vertical-pod-autoscaler 0.13.0) that put
+# rightsizer in its recommender's place. Name your image with
+#   --set recommender.image.repository=REPOSITORY --set-string recommender.image.tag=TAG
+recommender:
+  image:
+    repository: rightsizer
+    tag: devel
+  # The chart's default is 4, a level for debugging.
+  logLevel: 0
+  resources:
+    requests: {cpu: 50m, memory: 512Mi}
+    limits: {memory: 512Mi}
+
+# For the checks against HPAs and quotas, which are skipped without these rights.
+# Helm replaces lists, so add any extraRules of your own here.
+rbac:
+  extraRules:
+    - apiGroups: [autoscaling]
+      resources: [horizontalpodautoscalers]
+      verbs: [list, watch]
+    - apiGroups: [""]
+      resources: [resourcequotas]
+      verbs: [list, watch]
