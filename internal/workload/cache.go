@@ -61,6 +61,7 @@ type Workload struct {
 	Spec  *Spec           // nil if it is missing or of a custom kind
 	Owner Ref             // the zero Ref if nothing controls it
 	Pods  []*podrules.Pod // those that have not ended, by name
+	Ended []*podrules.Pod // those that have succeeded or failed and are still there
 	Kills []Kill          // those that its pods still show, oldest first
 	// Selected tells that the pods were found by label, not by owner.
 	Selected bool
@@ -84,6 +85,8 @@ func (c *Cache) Workload(ref Ref) Workload {
 		w.Kills = append(w.Kills, p.kills...)
 		if p.live() {
 			w.Pods = append(w.Pods, p.Pod)
+		} else if !p.gone {
+			w.Ended = append(w.Ended, p.Pod)
 		}
 	}
 	if node := c.controllers[ref]; node != nil {
@@ -99,7 +102,9 @@ func (c *Cache) Workload(ref Ref) Workload {
 		}
 		w.Selected = len(w.Pods) > 0
 	}
-	slices.SortFunc(w.Pods, func(a, b *podrules.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	byName := func(a, b *podrules.Pod) int { return cmp.Compare(a.Name, b.Name) }
+	slices.SortFunc(w.Pods, byName)
+	slices.SortFunc(w.Ended, byName)
 	slices.SortStableFunc(w.Kills, func(a, b Kill) int { return a.Time.Compare(b.Time) })
 	return w
 }

@@ -3,7 +3,6 @@ package workload
 import (
 	"hash/fnv"
 	"slices"
-	"time"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,9 +29,7 @@ type track struct {
 	restarts int32
 }
 
-func (p *pod) live() bool {
-	return !p.gone && p.Phase != corev1.PodSucceeded && p.Phase != corev1.PodFailed
-}
+func (p *pod) live() bool { return !p.gone && !p.Finished() }
 
 func (p *pod) index(container string) int {
 	for i := range p.Containers {
@@ -136,49 +133,6 @@ func (c *Cache) EachPod(visit func(namespace string, pod *podrules.Pod, owners [
 		}
 	}
 }
-
-// Sighting is a sample's place in the cluster.
-type Sighting struct {
-	Container *podrules.Container
-	Owners    []Ref         // nearest first
-	Span      time.Duration // since the container's previous sample; 0 for its first
-	Repeated  bool          // the sample is no newer than that one
-	Run       uint64        // identifies the run of a CronJob, else 0
-}
-
-// Sight notes a live sample of a container and fills in where it belongs, reusing
-// the room of s.Owners. It is false for unknown pods and for plain init containers.
-func (c *Cache) Sight(s *Sighting, key types.NamespacedName, container string, at time.Time, memory float64) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	p := c.pods[key]
-	if p == nil {
-		return false
-	}
-	i := p.index(container)
-	if i < 0 {
-		return false
-	}
-	t, now := &p.tracks[i], at.UnixNano()
-	*s = Sighting{Container: &p.Containers[i], Owners: c.appendOwners(s.Owners[:0], key.Namespace, p), Repeated: now <= t.sampled}
-	if s.Repeated {
-		return true
-	}
-	if t.sampled != 0 {
-		s.Span = time.Duration(now - t.sampled)
-	}
-	t.sampled = now
-	if memory > 0 && memory < maxMemory {
-		t.memory = int64(memory)
-	}
-	if len(s.Owners) > 1 && s.Owners[1].Kind == CronJob {
-		s.Run = RunID(s.Owners[0].Name)
-	}
-	return true
-}
-
-// RunID identifies the run of a CronJob by the name of its Job.
-func RunID(job string) uint64 { return hash(job) | 1 }
 
 // hash is stable across processes, since checkpoints hold its results.
 func hash(text string) uint64 {

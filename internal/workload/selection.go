@@ -14,17 +14,15 @@ type selection struct {
 }
 
 // Select makes the pods that match a selector belong to a custom controller,
-// provided that it owns none. A nil selector ends that.
+// provided that it owns none.
 func (c *Cache) Select(ref Ref, selector labels.Selector) {
 	c.change(func() (killed []Ref) {
 		owns := false
 		if node := c.controllers[ref]; node != nil {
 			node.eachPod(maxDepth, func(p *pod) { owns = owns || p.live() })
 		}
-		if selector == nil || owns {
-			if delete(c.selections[ref.Namespace], ref); len(c.selections[ref.Namespace]) == 0 {
-				delete(c.selections, ref.Namespace)
-			}
+		if owns {
+			c.unselect(ref)
 			return nil
 		}
 		if old := c.selections[ref.Namespace][ref]; old != nil && old.selector.String() == selector.String() {
@@ -45,6 +43,19 @@ func (c *Cache) Select(ref Ref, selector labels.Selector) {
 		c.selections[ref.Namespace][ref] = s
 		return killed
 	})
+}
+
+// Unselect undoes Select. It never calls Killed.
+func (c *Cache) Unselect(ref Ref) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unselect(ref)
+}
+
+func (c *Cache) unselect(ref Ref) {
+	if delete(c.selections[ref.Namespace], ref); len(c.selections[ref.Namespace]) == 0 {
+		delete(c.selections, ref.Namespace)
+	}
 }
 
 func (c *Cache) reselect(namespace string, p *pod) {
