@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -35,7 +35,7 @@ func (c *Cluster) StartStockRecommender(ctx context.Context, args ...string) (*P
 // empty. It acts only while an admission controller runs for the same.
 func (c *Cluster) StartUpdater(ctx context.Context, namespace string, args ...string) (*Process, error) {
 	return c.startStock(ctx, "updater", nil, append([]string{
-		"--vpa-object-namespace=" + namespace, "--updater-interval=250ms",
+		"--vpa-object-namespace=" + namespace, "--updater-interval=250ms", "--v=2",
 		"--admission-controller-status-lease-namespace=" + cmp.Or(namespace, metav1.NamespaceSystem),
 	}, args...))
 }
@@ -64,7 +64,7 @@ func (c *Cluster) StartAdmissionController(ctx context.Context, namespace string
 	}
 	home := cmp.Or(namespace, metav1.NamespaceSystem)
 	p, err := c.startStock(ctx, "admission-controller", hidden, append([]string{
-		"--vpa-object-namespace=" + namespace, "--port=" + portOf(webhook), "--register-webhook=false",
+		"--vpa-object-namespace=" + namespace, "--port=" + portOf(webhook), "--register-webhook=false", "--v=2",
 		"--tls-cert-file=" + c.path("tls.crt"), "--tls-private-key=" + c.path("tls.key"), "--client-ca-file=" + c.path("tls.crt"),
 		"--status-lease-namespace=" + home, "--status-lease-update-interval=1s",
 	}, args...))
@@ -82,12 +82,13 @@ func (c *Cluster) StartAdmissionController(ctx context.Context, namespace string
 		return nil, fmt.Errorf("registering the VPA's webhook: %w", err)
 	}
 	return &AdmissionController{Process: p, Exposed: hidden == nil}, p.Await(ctx, func(ctx context.Context) error {
-		invalid := &vpav1.VerticalPodAutoscaler{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
-		_, err := c.VPA.AutoscalingV1().VerticalPodAutoscalers(home).Create(ctx, invalid, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err != nil && strings.Contains(err.Error(), "denied the request") { // only the text tells who refused
-			return nil
+		probe := &vpav1.VerticalPodAutoscaler{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
+		probe.Spec.TargetRef = &autoscalingv1.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: "probe"}
+		probe, err := c.VPA.AutoscalingV1().VerticalPodAutoscalers(home).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil && probe.Spec.UpdatePolicy == nil { // the webhook gives it one
+			return errors.New("the API server does not call the webhook yet")
 		}
-		return errors.Join(errors.New("the webhook is not called yet"), err)
+		return err
 	})
 }
 

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -136,12 +137,14 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 	return nil
 }
 
-// patience is how long Await waits. It is generous for the sake of busy machines.
-const patience = 3 * time.Minute
-
-// Await calls ready until it returns nil. When ctx ends, or after three
-// minutes, it returns the cause with the last complaint of ready.
+// Await calls ready until it returns nil. When ctx ends or patience runs out, it
+// returns the last complaint of ready. Patience is three minutes, for the sake
+// of busy machines, or the duration in SANDBOX_PATIENCE.
 func Await(ctx context.Context, ready func(context.Context) error) error {
+	patience, err := time.ParseDuration(cmp.Or(os.Getenv("SANDBOX_PATIENCE"), "3m"))
+	if err != nil {
+		return fmt.Errorf("SANDBOX_PATIENCE: %w", err)
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var last error
