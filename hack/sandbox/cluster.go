@@ -49,7 +49,7 @@ type Cluster struct {
 	options   Options
 	address   string
 	cert, key []byte          // for 127.0.0.1; all the sandbox's servers share them
-	life      context.Context //nolint:containedctx // bounds the children, which outlive the calls that start them
+	life      context.Context // bounds the children, which outlive the calls that start them
 	end       context.CancelFunc
 
 	mu        sync.Mutex

@@ -56,10 +56,10 @@ func (c *Cluster) StartAdmissionController(ctx context.Context, namespace string
 	if err != nil {
 		return nil, err
 	}
-	hidden, err := newNetwork(c.life) //nolint:contextcheck // it outlives this call
+	hidden, err := newNetwork(c.life)
 	if err != nil {
 		hidden = nil
-	} else if err := hidden.bridge(c.life, c.address, webhook); err != nil { //nolint:contextcheck // as above
+	} else if err := hidden.bridge(c.life, c.address, webhook); err != nil {
 		return nil, err
 	}
 	home := cmp.Or(namespace, metav1.NamespaceSystem)
@@ -141,7 +141,7 @@ func (c *Cluster) startComponent(ctx context.Context, name, path, account string
 	}
 	args = append([]string{"--kubeconfig=" + kubeconfig, "--address=" + address}, args...)
 	if hidden != nil {
-		return c.own(startProcess(c.Dir, name, exec.CommandContext(c.life, path, args...), hidden.do)) //nolint:contextcheck // it outlives this call
+		return c.own(startProcess(c.Dir, name, exec.CommandContext(c.life, path, args...), hidden.do))
 	}
 	p, err := c.Run(name, path, args...)
 	if err == nil {

@@ -33,7 +33,7 @@ func (n *Namespace) HoldRollouts(hold bool) {
 
 // revision names a template as the real controllers do: ten characters without vowels.
 func revision(template *corev1.PodTemplateSpec) string {
-	text, _ := json.Marshal(template) //nolint:errchkjson // API types always encode
+	text, _ := json.Marshal(template) // API types always encode
 	return rand.SafeEncodeString(fmt.Sprintf("%010d", crc32.ChecksumIEEE(text)))
 }
 

@@ -30,7 +30,7 @@ type Simulator struct {
 	cache   informers.SharedInformerFactory
 	queue   workqueue.TypedRateLimitingInterface[string] // of namespaces to bring in order
 	nodes   scheduler
-	life    context.Context //nolint:containedctx // a poll of the metrics API may kill a container
+	life    context.Context // a poll of the metrics API may kill a container
 
 	mu         sync.Mutex
 	namespaces map[string]*Namespace

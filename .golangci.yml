@@ -1,0 +1,68 @@
+version: "2"
+
+run:
+  timeout: 20m
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - asasalint
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - gocheckcompilerdirectives
+    - gochecknoinits
+    - gocritic
+    - intrange
+    - makezero
+    - mirror
+    - misspell
+    - modernize
+    - nilerr
+    - nilnesserr
+    - noctx
+    - nolintlint
+    - reassign
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    depguard:
+      rules:
+        histogram:
+          files: ["**/histogram/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd]
+        pure:
+          files: ["**/internal/sizing/*.go", "**/internal/podrules/*.go", "**/internal/advice/*.go", "!$test"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: "these packages have no client"}
+            - {pkg: net/http, desc: "these packages do no I/O"}
+        stock:
+          files: ["$all", "!$test", "!**/internal/backtest/*.go", "!**/hack/**"]
+          deny:
+            - {pkg: k8s.io/autoscaler/vertical-pod-autoscaler/pkg/recommender, desc: "the stock estimator is only the backtest's baseline"}
+    govet:
+      enable: [nilness, unusedwrite]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling] # Close, Flush and printing
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/rightsizer/rightsizer]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,61 @@
+# Everything is built without cgo, but for the race detector, which needs it.
+# Each further configuration would compile all of Kubernetes once more.
+export CGO_ENABLED := 0
+RACE := CGO_ENABLED=1
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LDFLAGS := -X github.com/rightsizer/rightsizer/internal/cli.stamp=$(VERSION)
+FLEET ?= small
+SOAK ?= 30m
+
+# Prints a checksum for each file that git tracks or would track.
+CHECKSUMS := git ls-files -z --cached --others --exclude-standard | xargs -0 cksum 2>/dev/null
+
+.PHONY: help build install generate verify lint test test-unit test-e2e demo bench soak dist clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/rightsizer
+	go build -ldflags '$(LDFLAGS)' -o bin/rightsizer .
+
+install: ## Install rightsizer and the plugin kubectl-rightsizer in GOBIN
+	go install -ldflags '$(LDFLAGS)' .
+	ln -sf rightsizer "$$(dirname "$$(go list -f '{{.Target}}' .)")/kubectl-rightsizer"
+
+demo: ## Right-size simulated services on a real control plane (KEEP=1 stays up, FLEET=large has 340)
+	@go -C hack build -o ../.tools/demo ./demo
+	@cd hack && exec ../.tools/demo --fleet=$(FLEET) $(if $(filter-out 0,$(KEEP)),--keep)
+
+test: test-unit test-e2e ## Run all tests with the race detector
+
+test-unit: ## Run the unit and property tests
+	$(RACE) go test -race -timeout 20m ./...
+
+test-e2e: ## Run the tests that need a control plane (RUN=regexp picks some)
+	$(RACE) go -C hack test -race -count 1 -timeout 40m -p 1 -run '$(RUN)' ./...
+
+generate: ## Rewrite the generated files
+	go generate ./...
+
+lint: ## Lint both modules
+	lint=$$(go -C hack run ./program golangci-lint) && "$$lint" run ./... && cd hack && "$$lint" run ./...
+
+verify: lint ## Fail on lint, an untidy module or a stale generated file
+	go mod tidy -diff
+	go -C hack mod tidy -diff
+	@before=$$($(CHECKSUMS)); go generate ./... || exit; \
+	stale=$$($(CHECKSUMS) | grep -vxF "$$before" | cut -d ' ' -f 3-); \
+	if [ -n "$$stale" ]; then printf 'These generated files were stale, and have been rewritten:\n%s\n' "$$stale" >&2; exit 1; fi
+
+bench: ## Measure rightsizer against the stock recommender (ARGS=--help for options)
+	go -C hack run ./bench $(ARGS)
+
+soak: ## Run the soak test for long (SOAK=30m)
+	go -C hack test -count 1 -timeout 0 -v ./soak -soak=$(SOAK)
+
+dist: ## Write the release archives and the image to dist/
+	VERSION=$(VERSION) go -C hack run ./dist
+
+clean: ## Remove what was built in this clone
+	rm -rf bin dist .tools
