@@ -94,7 +94,7 @@ func (r *Result) sum(trace *Trace, runs [][]*replay, policies []Policy) {
 			tooShort++
 		}
 		for _, sample := range s.samples {
-			if !sample.repeat && sample.time >= runs[i][0].watchEnd() {
+			if !sample.repeat && sample.time > runs[i][0].watchEnd() {
 				provisioned.count(&sample, sample.provisioned)
 			}
 		}

@@ -86,7 +86,7 @@ func TestScoreOfAKnownHistory(t *testing.T) {
 	all[5*daily].CPU = 3
 	// max's limit is 1150Mi, then 1322.5Mi after the first kill and 1520.875Mi after the second.
 	// It next sees 1400Mi, but 1610Mi is under 10% more, which the updater ignores.
-	const samples, before = 7 * 96, 2*96 + 1
+	const samples, before = 7*96 - 1, 2 * 96
 	want := Score{
 		Policy: Max, Samples: samples, Days: 7, Kills: 2, OOMDays: 1, Resizes: 2, ResizesAWeek: new(2.0), CPUOver: new(1.0 / samples),
 		MemoryReserved: new((before*1150 + 1322.5 + (samples-before-1)*1520.875) / (samples*1000 + 3*400)), CPUReserved: new(samples / (samples + 2.0)),
@@ -150,7 +150,7 @@ func TestReplicasShareOneRequestAfterTwoDays(t *testing.T) {
 	}
 	for s := range result.Timeline {
 		var want podrules.Resources
-		if s.Time.Unix() >= start+2*86400 {
+		if s.Time.Unix() > start+2*86400 {
 			want = podrules.Resources{CPU: 1000, Memory: 1200 * mi}
 		}
 		if s.Request != want {
@@ -192,13 +192,13 @@ func TestOddRowsAreNoted(t *testing.T) {
 	all[7].CPU, all[200].Memory = math.NaN(), math.NaN()
 	again := all[250]
 	again.Line = 900
-	result := mustReplay(t, slices.Concat(all, rows{again}, steady("a", "brief", 1, 1, 1)), nil)
-	for i, want := range []string{"count once: 1, the first on line 900", "what they have: 2, the first on line 9", "1 of 2 series have no score"} {
+	result := mustReplay(t, slices.Concat(all, rows{again}, steady("a", "App", 1, 1, 1)), nil)
+	for i, want := range []string{"count once: 1, the first on line 900", "what they have: 2, the first on line 9", "another series: 1, the first on line 2", "1 of 2 series have no score"} {
 		if !strings.Contains(result.Notes[i], want) {
 			t.Errorf("got %q, want %q", result.Notes[i], want)
 		}
 	}
-	if got := result.Policies[0]; got.Samples != daily || len(slices.Collect(result.Timeline)) != 4*daily+1 {
+	if got := result.Policies[0]; got.Samples != daily-1 || len(slices.Collect(result.Timeline)) != 4*daily+1 {
 		t.Errorf("got %+v", got)
 	}
 	if notes := mustReplay(t, steady("a", "app", 3, 1, 0.0005), nil).Notes; len(notes) != 1 || !strings.Contains(notes[0], "read as bytes") {
@@ -258,7 +258,7 @@ func TestWindowAgreesWithSorting(t *testing.T) {
 			oldest = max(oldest, now+1-random.IntN(40)*random.IntN(40))
 			got, ok := w.since(int64(oldest - 1))
 			live := slices.Sorted(slices.Values(values[oldest:]))
-			if ok != (len(live) > 0) || ok && got != live[int(math.Ceil(quantile*float64(len(live))))-1] {
+			if ok != (len(live) > 0) || ok && got != live[int(quantile*float64(len(live)-1))] {
 				t.Fatalf("quantile %v of %v: got %v, %v", quantile, live, got, ok)
 			}
 		}

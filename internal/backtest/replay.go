@@ -32,6 +32,7 @@ type change struct {
 	request podrules.Resources
 }
 
+// watchEnd is the earliest time of the last sample that is only watched.
 func (r *replay) watchEnd() int64 { return r.series.samples[0].time + r.options.Watch.Milliseconds() }
 
 func (r *replay) run(ctx context.Context, p policy) error {
@@ -53,7 +54,7 @@ func (r *replay) run(ctx context.Context, p policy) error {
 		if i > 0 && s.time > samples[i-1].time {
 			last := samples[i-1].time
 			advice := p.advise(situation{now: time.UnixMilli(last), request: r.request, provisioned: provisioned, containers: r.containers(last)})
-			if s.time >= r.watchEnd() {
+			if last >= r.watchEnd() {
 				r.update(advice, time.UnixMilli(s.time))
 			}
 			provisioned = podrules.Resources{}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/rightsizer/rightsizer/internal/podrules"
 	"github.com/rightsizer/rightsizer/metricsource"
 )
@@ -138,7 +140,7 @@ func (t *Trace) Export(out io.Writer) error {
 // prepare readies the trace for a replay, and returns what a reader of the result should know about the data.
 func (t *Trace) prepare() (notes []string, err error) {
 	t.sort()
-	var repeated, incomplete oddRows
+	var repeated, incomplete, misspelt oddRows
 	var peak float64
 	arrivals := map[Key][]int64{}
 	for _, s := range t.series {
@@ -156,6 +158,9 @@ func (t *Trace) prepare() (notes []string, err error) {
 			}
 			peak = max(peak, orZero(this.memory))
 		}
+		if slices.ContainsFunc([]string{s.Namespace, s.Workload, s.Container}, func(name string) bool { return validation.IsDNS1123Subdomain(name) != nil }) {
+			misspelt.add(&s.samples[0])
+		}
 		workload := Key{Namespace: s.Namespace, Workload: s.Workload}
 		arrivals[workload] = append(arrivals[workload], s.samples[0].time)
 	}
@@ -165,7 +170,11 @@ func (t *Trace) prepare() (notes []string, err error) {
 	for _, s := range t.series {
 		s.arrivals = arrivals[Key{Namespace: s.Namespace, Workload: s.Workload}]
 	}
-	notes = append(repeated.note("Rows that repeat an earlier one count once"), incomplete.note("Rows without CPU or memory count only for what they have")...)
+	notes = slices.Concat(
+		repeated.note("Rows that repeat an earlier one count once"),
+		incomplete.note("Rows without CPU or memory count only for what they have"),
+		misspelt.note("Names that Kubernetes would not allow are taken as written, and another spelling makes another series"),
+	)
 	if peak < 1<<20 {
 		notes = append(notes, "No sample has as much as 1Mi of memory. A plain number is read as bytes: write 512Mi for mebibytes.")
 	}

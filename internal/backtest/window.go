@@ -56,7 +56,7 @@ func (w *window) add(time int64, value float64) {
 }
 
 // since forgets the values at or before a time and returns the quantile of the
-// rest, by nearest rank. It reports false if none is left.
+// rest: the lower of the two that it falls between. It reports false if none is left.
 func (w *window) since(time int64) (float64, bool) {
 	for ; w.oldest < len(w.entries) && w.entries[w.oldest].time <= time; w.oldest++ {
 		w.sides[w.entries[w.oldest].side].live--
@@ -69,7 +69,7 @@ func (w *window) since(time int64) (float64, bool) {
 }
 
 func (w *window) balance() {
-	rank := int(math.Ceil(w.quantile * float64(len(w.entries)-w.oldest)))
+	rank := int(w.quantile*float64(len(w.entries)-w.oldest-1)) + 1
 	for w.sides[lower].live != rank {
 		from, to := lower, upper
 		if w.sides[lower].live < rank {

@@ -65,7 +65,7 @@ func TestBacktestFormatsAgree(t *testing.T) {
 			t.Errorf("the page lacks the total or a line of %s", s.Policy)
 		}
 	}
-	for _, foreign := range []string{"http", "src=", "href=", "url(", "NaN", "ZgotmplZ"} {
+	for _, foreign := range []string{"://", "src=", "href=", "url(", "NaN", "ZgotmplZ"} {
 		if strings.Contains(page, foreign) {
 			t.Errorf("the page holds %q", foreign)
 		}
@@ -85,8 +85,8 @@ func TestBacktestTimelineFromStandardInput(t *testing.T) {
 	}
 	for i, want := range map[int]string{
 		0:  "timestamp,namespace,workload,pod,container,cpu_request_cores,memory_request_bytes",
-		48: "1767394800,shop,web,p,app,,",
-		49: "1767398400,shop,web,p,app,0.5,1258291200",
+		49: "1767398400,shop,web,p,app,,",
+		50: "1767402000,shop,web,p,app,0.5,1258291200",
 		72: "1767481200,shop,web,p,app,0.5,1258291200",
 	} {
 		if lines[i] != want {
