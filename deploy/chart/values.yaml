@@ -9,7 +9,7 @@ imagePullSecrets: []
 # It serves the VPAs whose spec.recommenders has this name. As "default" it also
 # serves those that name none, so stop the stock recommender first.
 recommenderName: rightsizer
-# Serve one namespace, with rights in that one alone. Empty serves all.
+# Serve one namespace, with no right to the pods or VPAs of others. Empty serves all.
 watchNamespace: ""
 
 # One leads, the rest stand by.

@@ -13,7 +13,7 @@
   resources: [pods, replicationcontrollers, limitranges{{ if .Values.rbac.resourceQuotas }}, resourcequotas{{ end }}]
   verbs: [list, watch]
 - apiGroups: [apps]
-  resources: [daemonsets, deployments, replicasets, statefulsets]
+  resources: [deployments, replicasets, statefulsets]
   verbs: [list, watch]
 - apiGroups: [batch]
   resources: [cronjobs, jobs]
@@ -42,10 +42,13 @@
 {{- end }}
 {{- end }}
 
-{{/* Rights to what lies in no namespace. */}}
+{{/* Rights across the cluster. The DaemonSets of every namespace take room on the nodes. */}}
 {{- define "rightsizer.clusterRules" -}}
 - apiGroups: [""]
   resources: [nodes{{ if .Values.createVPAs.enabled }}, namespaces{{ end }}]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets]
   verbs: [list, watch]
 {{- end }}
 
