@@ -8,6 +8,7 @@ import (
 	"sync"
 	"unique"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rightsizer/rightsizer/internal/podrules"
@@ -26,6 +27,8 @@ const (
 type Cache struct {
 	// Killed, if set, is called with each controller above a newly known kill.
 	Killed func(Ref)
+	// Seen, if set, is called with each whole pod before it is trimmed.
+	Seen func(*corev1.Pod)
 
 	mu          sync.Mutex
 	controllers map[Ref]*controller

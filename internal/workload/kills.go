@@ -32,6 +32,16 @@ type Kill struct {
 	Request, Limit, Usage int64 // bytes
 }
 
+// PodKills returns the kills that one pod has shown.
+func (c *Cache) PodKills(key types.NamespacedName) []Kill {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p := c.pods[key]; p != nil {
+		return slices.Clone(p.kills)
+	}
+	return nil
+}
+
 // noteKills finds the OOM kills in a pod's status, and reports whether one is new.
 func (p *pod) noteKills(object *corev1.Pod, before *podrules.Pod) (found bool) {
 	for _, statuses := range [][]corev1.ContainerStatus{object.Status.ContainerStatuses, object.Status.InitContainerStatuses} {

@@ -41,6 +41,9 @@ func (p *pod) index(container string) int {
 }
 
 func (c *Cache) putPod(object *corev1.Pod) {
+	if c.Seen != nil {
+		c.Seen(object)
+	}
 	key, uid := mirror.Key(object), hash(string(object.UID))
 	trimmed, labels := podrules.NewPod(object), packLabels(object.Labels)
 	c.change(func() []Ref {

@@ -1,0 +1,62 @@
+// Package checkpoint keeps usage history in VerticalPodAutoscalerCheckpoints.
+//
+// A checkpoint's status is valid version 3 of the stock recommender's format, so
+// either recommender can take over from the other. Rightsizer's finer state rides
+// in one annotation, written in the same request.
+package checkpoint
+
+import (
+	"errors"
+	"time"
+
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/histogram"
+)
+
+// ErrNewer says that a checkpoint is of a format that this version does not
+// know. A Store never overwrites such a checkpoint.
+var ErrNewer = errors.New("written in a newer format")
+
+// Key names the container that a checkpoint is about.
+type Key struct {
+	Namespace, VPA, Container string
+}
+
+// Usage is the history that the stock format holds. Weights have decayed to
+// Last, with a half-life of 24 hours.
+type Usage struct {
+	CPU         []histogram.Bucket // cores; a minute of samples weighs 1
+	MemoryPeaks []histogram.Bucket // bytes; a day's peak weighs 1
+	First, Last time.Time
+	Samples     int
+}
+
+// Contents is what a checkpoint holds.
+type Contents struct {
+	Usage Usage
+	// State is rightsizer's own state. It is nil if there is none or it is unreadable.
+	State []byte
+	// Stale tells that another program has written Usage since State was written.
+	Stale bool
+}
+
+// Decode reads a checkpoint. With an error it still returns all that was readable.
+// Times after now are taken to be damage.
+func Decode(object *vpav1.VerticalPodAutoscalerCheckpoint, now time.Time) (Contents, error) {
+	usage, usageErr := decodeStock(&object.Status, now)
+	state, stamp, stateErr := decodeState(object.Annotations[stateAnnotation])
+	return Contents{Usage: usage, State: state, Stale: state != nil && stamp != stampOf(&object.Status)}, errors.Join(usageErr, stateErr)
+}
+
+// Encode makes the checkpoint of a container, without a name.
+func Encode(key Key, contents Contents, now time.Time) *vpav1.VerticalPodAutoscalerCheckpoint {
+	object := &vpav1.VerticalPodAutoscalerCheckpoint{
+		Spec:   vpav1.VerticalPodAutoscalerCheckpointSpec{VPAObjectName: key.VPA, ContainerName: key.Container},
+		Status: encodeStock(contents.Usage, now),
+	}
+	object.APIVersion, object.Kind = vpav1.SchemeGroupVersion.String(), "VerticalPodAutoscalerCheckpoint"
+	object.Namespace = key.Namespace
+	object.Annotations = map[string]string{stateAnnotation: encodeState(contents.State, stampOf(&object.Status))}
+	return object
+}

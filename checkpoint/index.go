@@ -1,0 +1,101 @@
+package checkpoint
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"unique"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/internal/mirror"
+)
+
+// index knows which checkpoints there are, without their contents. A
+// checkpoint's identity is its spec, since names can collide: "a-b" and "c" give
+// the same as "a" and "b-c".
+type index struct {
+	mu    sync.Mutex
+	vpaOf map[types.NamespacedName]string // by checkpoint
+	byVPA map[types.NamespacedName][]entry
+}
+
+type entry struct {
+	name, container string
+	annotated       bool // it has a map of annotations to add to
+	newer           bool
+}
+
+func (x *index) put(object *vpav1.VerticalPodAutoscalerCheckpoint) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	key := mirror.Key(object)
+	vpa := types.NamespacedName{Namespace: key.Namespace, Name: object.Spec.VPAObjectName}
+	e := entry{
+		name: key.Name, container: unique.Make(object.Spec.ContainerName).Value(), annotated: len(object.Annotations) > 0,
+		newer: newerStock(object.Status.Version) || newerState(object.Annotations[stateAnnotation]),
+	}
+	if i := slices.IndexFunc(x.byVPA[vpa], func(old entry) bool { return old.name == e.name }); i >= 0 {
+		e.name = x.byVPA[vpa][i].name // keep one copy of the text
+		x.byVPA[vpa][i] = e
+		return
+	}
+	x.remove(key)
+	x.vpaOf[key], x.byVPA[vpa] = vpa.Name, append(x.byVPA[vpa], e)
+}
+
+func (x *index) drop(key types.NamespacedName) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.remove(key)
+}
+
+func (x *index) remove(key types.NamespacedName) {
+	name, ok := x.vpaOf[key]
+	if !ok {
+		return
+	}
+	delete(x.vpaOf, key)
+	vpa := types.NamespacedName{Namespace: key.Namespace, Name: name}
+	x.byVPA[vpa] = slices.DeleteFunc(x.byVPA[vpa], func(e entry) bool { return e.name == key.Name })
+	if len(x.byVPA[vpa]) == 0 {
+		delete(x.byVPA, vpa)
+	}
+}
+
+func (x *index) entries(vpa types.NamespacedName) []entry {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.Clone(x.byVPA[vpa])
+}
+
+func (x *index) vpas() []types.NamespacedName {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.Collect(maps.Keys(x.byVPA))
+}
+
+// place finds the checkpoint that key is written to, or a free name for a new one.
+func (x *index) place(key Key) (e entry, exists bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, e := range x.byVPA[types.NamespacedName{Namespace: key.Namespace, Name: key.VPA}] {
+		if e.container == key.Container && !e.newer {
+			return e, true
+		}
+	}
+	plain := key.VPA + "-" + key.Container
+	for name, attempt := plain, 0; ; attempt++ {
+		_, taken := x.vpaOf[types.NamespacedName{Namespace: key.Namespace, Name: name}]
+		if !taken && len(name) <= validation.DNS1123SubdomainMaxLength {
+			return entry{name: name}, false
+		}
+		sum := sha256.Sum256(fmt.Append(nil, key.VPA, "/", key.Container, "/", attempt))
+		name = fmt.Sprintf("%s-%x", strings.TrimRight(plain[:min(len(plain), validation.DNS1123SubdomainMaxLength-11)], ".-"), sum[:5])
+	}
+}
