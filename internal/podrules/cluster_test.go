@@ -104,7 +104,7 @@ func TestHPAFollowsItsTarget(t *testing.T) {
 	if h := found[0]; !h.ScalesOn("app", CPU) || h.ScalesOn("app", Memory) || h.ScalesOn("proxy", CPU) {
 		t.Error("want only the CPU of app")
 	}
-	if c.SetHPA("shop", "h", hpa("api", autoscalingv2.MetricTarget{AverageValue: podtest.List("1").Cpu()})); len(c.hpas)+len(c.hpaTargets) > 0 {
+	if c.SetHPA("shop", "h", hpa("api", autoscalingv2.MetricTarget{AverageValue: new(podtest.List("1")["cpu"])})); len(c.hpas)+len(c.hpaTargets) > 0 {
 		t.Error("an HPA on average values is kept")
 	}
 }

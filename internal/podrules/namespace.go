@@ -12,6 +12,8 @@ type LimitRange struct {
 	Min, Max                     Resources // of a container
 	DefaultRequest, DefaultLimit Resources
 	PodMin, PodMax               Resources
+	// MaxRatio and PodMaxRatio are maxLimitRequestRatio, in thousandths.
+	MaxRatio, PodMaxRatio Resources
 }
 
 // NewLimitRange trims a LimitRange.
@@ -19,11 +21,12 @@ func NewLimitRange(limitRange *corev1.LimitRange) *LimitRange {
 	var l LimitRange
 	for _, item := range limitRange.Spec.Limits {
 		least, most := NewResources(item.Min), NewResources(item.Max)
+		ratio := Resources{item.MaxLimitRequestRatio.Cpu().MilliValue(), item.MaxLimitRequestRatio.Memory().MilliValue()}
 		if item.Type == corev1.LimitTypeContainer {
-			l.merge(&LimitRange{Min: least, Max: most, DefaultRequest: NewResources(item.DefaultRequest), DefaultLimit: NewResources(item.Default)})
+			l.merge(&LimitRange{Min: least, Max: most, MaxRatio: ratio, DefaultRequest: NewResources(item.DefaultRequest), DefaultLimit: NewResources(item.Default)})
 		}
 		if item.Type == corev1.LimitTypePod {
-			l.merge(&LimitRange{PodMin: least, PodMax: most})
+			l.merge(&LimitRange{PodMin: least, PodMax: most, PodMaxRatio: ratio})
 		}
 	}
 	return &l
@@ -33,6 +36,7 @@ func NewLimitRange(limitRange *corev1.LimitRange) *LimitRange {
 func (l *LimitRange) merge(other *LimitRange) {
 	l.Min, l.Max = l.Min.Max(other.Min), l.Max.least(other.Max)
 	l.PodMin, l.PodMax = l.PodMin.Max(other.PodMin), l.PodMax.least(other.PodMax)
+	l.MaxRatio, l.PodMaxRatio = l.MaxRatio.least(other.MaxRatio), l.PodMaxRatio.least(other.PodMaxRatio)
 	l.DefaultRequest, l.DefaultLimit = l.DefaultRequest.Max(other.DefaultRequest), l.DefaultLimit.Max(other.DefaultLimit)
 }
 

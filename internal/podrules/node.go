@@ -116,3 +116,9 @@ func crossesNamespaces(affinity *corev1.Affinity) bool {
 	return with != nil && either(with.RequiredDuringSchedulingIgnoredDuringExecution, with.PreferredDuringSchedulingIgnoredDuringExecution) ||
 		against != nil && either(against.RequiredDuringSchedulingIgnoredDuringExecution, against.PreferredDuringSchedulingIgnoredDuringExecution)
 }
+
+// ResizesLike reports whether two nodes, either of which may be nil, treat a resize the same.
+func (n *Node) ResizesLike(other *Node) bool {
+	return n == other || n != nil && other != nil && n.Swap == other.Swap && n.Minor == other.Minor &&
+		n.Labels[corev1.LabelOSStable] == other.Labels[corev1.LabelOSStable]
+}

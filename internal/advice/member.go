@@ -1,0 +1,210 @@
+package advice
+
+import (
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+	"github.com/rightsizer/rightsizer/internal/sizing"
+)
+
+// member is a container on its way from need to target.
+type member struct {
+	Container
+	settings *sizing.Settings
+	runtime  podrules.Runtime
+	restarts bool // for memory
+	// floor is what its running pods have now, below which no cap of the cluster pushes it.
+	floor podrules.Resources
+	// ratio is limit ÷ request at its largest, and 0 without a limit. podRatio leaves out the template.
+	ratio, podRatio [podrules.NumResources]float64
+
+	least, most     podrules.Resources
+	raised, lowered [podrules.NumResources]cause
+	hpa             [podrules.NumResources]*podrules.HPA
+	leftOut         [podrules.NumResources]bool
+}
+
+// cause is a reason for the condition Capped, and the thing that it names.
+type cause struct{ reason, what string }
+
+func bindOf(binds sizing.Binds, r podrules.Resource) sizing.Bind {
+	if r == podrules.CPU {
+		return binds.CPU
+	}
+	return binds.Memory
+}
+
+// size gives each container its need, raised to what its runtime requires.
+func (w *workload) size() {
+	var hpas []*podrules.HPA
+	if ref := w.VPA.Spec.TargetRef; ref != nil {
+		hpas = w.Cluster.HPAs(w.VPA.Namespace, ref.Kind, ref.Name)
+	}
+	w.members = make([]member, len(w.Records))
+	for i, record := range w.Records {
+		m := &w.members[i]
+		m.Name, m.settings = record.Name, record.Settings
+		m.Present = sizing.Present{Containers: len(w.Records), LimitScales: !podrules.RequestsOnly(w.VPA, m.Name), CronJob: w.Kind == "CronJob"}
+		w.observe(m)
+		m.Present.FollowsLimit = m.runtime.Kind == podrules.JVM && m.runtime.Percent > 0 && m.Present.LimitScales && m.Present.Limit.Memory > 0
+		m.Need = record.History.Need(m.settings, m.Present)
+
+		for r := range podrules.NumResources {
+			for _, hpa := range hpas {
+				if m.Need.Wanted.Get(r) > 0 && hpa.ScalesOn(m.Name, r) {
+					m.hpa[r], m.leftOut[r] = hpa, w.applies() && !m.settings.IgnoreHPA()
+				}
+			}
+		}
+		m.recommend()
+		switch heap := m.runtime.Footprint(); {
+		case heap > 0 && m.runtime.Kind == podrules.JVM:
+			m.raise(podrules.Memory, heap, cause{"DeclaredHeap", "the JVM's heap of " + podrules.Memory.Format(m.runtime.Heap) + " and its overhead"})
+		case heap > 0:
+			m.raise(podrules.Memory, heap, cause{"DeclaredHeap", "its GOMEMLIMIT of " + podrules.Memory.Format(m.runtime.Heap)})
+		case m.runtime.Kind == podrules.Go && w.inPlace() && !m.restarts && m.Present.LimitScales && m.Present.Limit.Memory > 0:
+			m.raise(podrules.Memory, m.floor.Memory, cause{"DeclaredHeap", "a GOMEMLIMIT that is read from the limit only at start"})
+		}
+	}
+}
+
+// observe reads what the container is like now from its pods, and from the template where they are silent.
+func (w *workload) observe(m *member) {
+	seen, running := false, false
+	for _, p := range w.live {
+		c := p.Container(m.Name)
+		if c == nil {
+			continue
+		}
+		m.learn(c, &w.limits)
+		request := c.ActualRequest
+		if c.Boosted {
+			request.CPU = 0
+		}
+		seen = true
+		m.note(request, c.ActualLimit)
+		// A pod that no node has taken may be too large for all of them.
+		if p.Node != "" || p.Phase == corev1.PodRunning {
+			running, m.floor = true, m.floor.Max(request)
+		}
+	}
+	m.podRatio = m.ratio
+	if w.template == nil {
+		if !running {
+			m.floor = m.Present.Request
+		}
+		return
+	}
+	if c := w.template.Container(m.Name); c != nil {
+		m.learn(c, &w.limits)
+		switch {
+		case !seen:
+			m.note(c.Request, c.Limit)
+			m.podRatio = m.ratio
+		case m.Present.Request.CPU == 0 && w.boosting(m.Name):
+			m.note(podrules.Resources{CPU: c.Request.CPU}, c.Limit)
+			m.floor.CPU = c.Request.CPU
+		}
+		if !running {
+			m.floor = c.Request
+		}
+	}
+}
+
+func (w *workload) boosting(container string) bool {
+	for _, p := range w.live {
+		if c := p.Container(container); c != nil && c.Boosted {
+			return true
+		}
+	}
+	return false
+}
+
+// note keeps the largest request of each resource, with its limit.
+func (m *member) note(request, limit podrules.Resources) {
+	for r := range podrules.NumResources {
+		if have := m.Present.Request.Get(r); request.Get(r) > have || request.Get(r) == have && limit.Get(r) > m.Present.Limit.Get(r) {
+			m.Present.Request.Set(r, request.Get(r))
+			m.Present.Limit.Set(r, limit.Get(r))
+		}
+	}
+}
+
+// learn takes the most demanding of each of a container's traits, since old and new pods get the same target.
+func (m *member) learn(c *podrules.Container, limits *podrules.LimitRange) {
+	m.runtime = podrules.Runtime{Heap: max(m.runtime.Heap, c.Runtime.Heap), Percent: max(m.runtime.Percent, c.Runtime.Percent), Kind: m.runtime.Kind}
+	if m.runtime.Kind == podrules.OtherRuntime {
+		m.runtime.Kind = c.Runtime.Kind
+	}
+	m.restarts = c.Restarts[podrules.Memory]
+	for r := range podrules.NumResources {
+		switch limit, request := c.ActualLimit.Or(limits.DefaultLimit).Get(r), c.ActualRequest.Get(r); {
+		case limit > 0 && request > 0:
+			m.ratio[r] = max(m.ratio[r], float64(limit)/float64(request))
+		case limit > 0:
+			m.ratio[r] = max(m.ratio[r], 1)
+		}
+	}
+}
+
+func (m *member) recommend() {
+	m.Recommendation = m.Need.Recommend(m.settings, m.least, m.most)
+	for r := range podrules.NumResources {
+		if m.leftOut[r] {
+			m.Target.Set(r, 0)
+			m.Lower.Set(r, 0)
+			m.Upper.Set(r, 0)
+		}
+	}
+}
+
+// raise lifts a target to at least amount.
+func (m *member) raise(r podrules.Resource, amount int64, why cause) {
+	if target := m.Target.Get(r); target > 0 && amount > m.least.Get(r) {
+		m.least.Set(r, amount)
+		m.raised[r] = why
+		m.recommend()
+	}
+}
+
+// base is the part of a target that no cap of the cluster takes away.
+func (m *member) base(r podrules.Resource) int64 {
+	minAllowed, _ := m.settings.Allowed()
+	return min(m.Target.Get(r), max(m.floor.Get(r), minAllowed.Get(r)))
+}
+
+// lower cuts a target to at most amount, in whole units, but not below its base.
+// With no room at all and no request today, the resource is left out.
+func (m *member) lower(r podrules.Resource, amount float64, why cause) {
+	most := max(int64(min(amount+1e-6, math.MaxInt64/2))/unit(r)*unit(r), m.base(r))
+	if most < m.Target.Get(r) {
+		m.most.Set(r, most)
+		m.lowered[r], m.leftOut[r] = why, most == 0
+		m.recommend()
+	}
+}
+
+// unit is the step of what is published.
+func unit(r podrules.Resource) int64 {
+	if r == podrules.CPU {
+		return 1
+	}
+	return 1 << 20
+}
+
+func roundUp(r podrules.Resource, amount float64) int64 {
+	return int64(math.Ceil(amount/float64(unit(r)))) * unit(r)
+}
+
+// cause returns what in the cluster or the runtime decides a target, if anything does.
+func (m *member) cause(r podrules.Resource) cause {
+	switch bind := bindOf(m.Binds, r); {
+	case m.leftOut[r] || bind == sizing.BindMost:
+		return m.lowered[r]
+	case bind == sizing.BindLeast:
+		return m.raised[r]
+	}
+	return cause{}
+}
