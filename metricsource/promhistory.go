@@ -131,7 +131,7 @@ func (c *promChunk) read(ctx context.Context) ([]HistorySeries, error) {
 	if err := c.readKills(ctx); err != nil || len(c.series) == 0 {
 		return nil, err
 	}
-	for _, read := range []func(context.Context) error{c.readOwners, c.readLabels, c.readProvisioned} {
+	for _, read := range []func(context.Context) error{c.readOwners, c.readShortRuns, c.readLabels, c.readProvisioned} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}
@@ -171,16 +171,44 @@ func (c *promChunk) readUsage(ctx context.Context) error {
 	p := c.p
 	pods := c.named(p.config.PodLabel)
 	memory := p.cadvisor(p.memory, c.query.Namespace).With(pods...)
-	err := c.readPoints(ctx, p.usageQuery("max_over_time", memory), func(v float64) (float64, float64) { return math.NaN(), v })
+	err := c.readPoints(ctx, p.usageQuery("max_over_time", memory), asMemory)
 	if err != nil || len(c.series) == 0 {
 		return err
 	}
 	cpu := p.cadvisor(p.cpu, c.query.Namespace).With(pods...)
-	if err := c.readPoints(ctx, p.usageQuery("rate", cpu), func(v float64) (float64, float64) { return v, math.NaN() }); err != nil {
+	if err := c.readPoints(ctx, p.usageQuery("rate", cpu), asCPU); err != nil {
 		return err
 	}
 	return p.checkTwins(ctx, memory, c.span.to)
 }
+
+// readShortRuns corrects the CPU of Jobs' pods that never filled a step. A rate
+// is spread over its whole window, so that two minutes at one core read as 0.4.
+func (c *promChunk) readShortRuns(ctx context.Context) error {
+	short := map[promContainer]*HistorySeries{}
+	var prefixes []string
+	for id, s := range c.series {
+		w := s.Workload()
+		if prefix, _ := podname.Prefix(w.Kind, w.Name); len(s.Points) <= 3 && (w.Kind == "CronJob" || w.Kind == "Job") {
+			short[id], prefixes = s, append(prefixes, prefix)
+		}
+	}
+	if len(short) == 0 {
+		return nil
+	}
+	p := c.p
+	q := p.usageQuery("deriv", p.cadvisor(p.cpu, c.query.Namespace).With(promql.StartsWith(p.config.PodLabel, prefixes)))
+	found, err := p.fetch(ctx, q, c.span, promql.Shard{})
+	for _, f := range found {
+		if s := short[p.containerOf(f.Labels)]; s != nil {
+			s.Points = mergePoints(s.Points, f.Points, asCPU)
+		}
+	}
+	return err
+}
+
+func asCPU(value float64) (cpu, memory float64)    { return value, math.NaN() }
+func asMemory(value float64) (cpu, memory float64) { return math.NaN(), value }
 
 func (c *promChunk) readPoints(ctx context.Context, q promQuery, place func(float64) (cpu, memory float64)) error {
 	fetch := c.p.fetch

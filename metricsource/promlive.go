@@ -10,8 +10,8 @@ import (
 )
 
 // Read emits one sample for each running container. Its memory is the highest
-// that was scraped since the previous Read, and its CPU the rate over five
-// minutes. Nothing is emitted if it fails.
+// that was scraped since the previous Read, and its CPU the rate between the
+// last two scrapes, as the metrics API has it. Nothing is emitted if it fails.
 func (p *Prometheus) Read(ctx context.Context, emit func(Sample)) error {
 	now := time.Now().Truncate(time.Second)
 	p.mu.Lock()
@@ -25,7 +25,7 @@ func (p *Prometheus) Read(ctx context.Context, emit func(Sample)) error {
 		window = max(window, min(now.Sub(previous), 15*time.Minute)+time.Minute)
 	}
 	memory := p.cadvisor(p.memory, p.config.Namespace)
-	queries := [2]promQuery{p.usageQuery("max_over_time", memory), p.usageQuery("rate", p.cadvisor(p.cpu, p.config.Namespace))}
+	queries := [2]promQuery{p.usageQuery("max_over_time", memory), p.usageQuery("irate", p.cadvisor(p.cpu, p.config.Namespace))}
 	var found [2]map[promContainer]float64
 	for i, q := range queries {
 		q.once = true

@@ -96,7 +96,7 @@ func (p *Prometheus) usageQuery(function string, series promql.Selector) promQue
 	c := &p.config
 	q := promQuery{function: function, series: series, name: c.PodLabel}
 	q.by = append([]string{c.NamespaceLabel, c.PodLabel, c.ContainerLabel}, promClusterLabels()...)
-	if function == "rate" {
+	if function != "max_over_time" {
 		q.window = promRateWindow
 	}
 	return q
