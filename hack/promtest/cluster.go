@@ -1,0 +1,160 @@
+package promtest
+
+import (
+	"fmt"
+	"hash/fnv"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Owner is a controller.
+type Owner struct{ Kind, Name string }
+
+// Pod is a simulated pod's whole life.
+type Pod struct {
+	Namespace, Name string
+	Owners          []Owner // its controller, then that one's
+	From, To        time.Time
+	Containers      []Container
+}
+
+// Container is a simulated container. Its requests and limits are in cores and
+// bytes, and zero if unset.
+type Container struct {
+	Name                                             string
+	CPU, Memory                                      func(time.Time) float64 // cores and bytes
+	CPURequest, CPULimit, MemoryRequest, MemoryLimit float64
+	Kills                                            []time.Time // OOM kills, oldest first; it restarts at once
+	Throttled                                        float64     // share of periods, if it has a CPU limit
+}
+
+// Steady is usage that never changes.
+func Steady(value float64) func(time.Time) float64 { return func(time.Time) float64 { return value } }
+
+// Spike is steady usage but for one stretch of time.
+func Spike(usual, peak float64, at time.Time, length time.Duration) func(time.Time) float64 {
+	return func(t time.Time) float64 {
+		if t.Before(at) || !t.Before(at.Add(length)) {
+			return usual
+		}
+		return peak
+	}
+}
+
+// Install is how a monitoring stack scrapes and labels a cluster.
+type Install struct {
+	Interval  time.Duration
+	Cadvisor  map[string]string // labels of cAdvisor's series
+	KubeState map[string]string // labels of kube-state-metrics' series; nil if it is not installed
+	Cluster   map[string]string // labels of both
+}
+
+// Stack is kube-prometheus-stack, scraping once a minute to keep tests small.
+func Stack() Install {
+	return Install{
+		Interval:  time.Minute,
+		Cadvisor:  map[string]string{"job": "kubelet", "metrics_path": "/metrics/cadvisor", "node": "node-1"},
+		KubeState: map[string]string{"job": "kube-state-metrics"},
+	}
+}
+
+// Community is the prometheus-community/prometheus chart.
+func Community() Install {
+	return Install{
+		Interval:  time.Minute,
+		Cadvisor:  map[string]string{"job": "kubernetes-nodes-cadvisor", "instance": "node-1", "kubernetes_io_hostname": "node-1"},
+		KubeState: map[string]string{"job": "kubernetes-service-endpoints", "service": "prometheus-kube-state-metrics"},
+	}
+}
+
+// Series returns what the install would have stored of the pods.
+func (in Install) Series(pods ...Pod) []Series {
+	var all []Series
+	for _, pod := range pods {
+		hash := fnv.New32a()
+		_, _ = fmt.Fprint(hash, pod.Namespace, pod.Name, pod.From.Unix(), in.Cluster)
+		uid := strconv.FormatUint(uint64(hash.Sum32()), 16)
+		all = append(all, in.cadvisor(pod, uid)...)
+		if in.KubeState != nil {
+			all = append(all, in.kubeState(pod, uid)...)
+		}
+	}
+	return all
+}
+
+func (in Install) series(name string, job map[string]string, samples iter.Seq2[time.Time, float64], pairs ...string) Series {
+	labels := map[string]string{}
+	maps.Copy(labels, job)
+	maps.Copy(labels, in.Cluster)
+	for pair := range slices.Chunk(pairs, 2) {
+		labels[pair[0]] = pair[1]
+	}
+	return Series{name, labels, samples}
+}
+
+// cadvisor gives each instance of a container its own series, as cAdvisor does.
+func (in Install) cadvisor(pod Pod, uid string) []Series {
+	var all []Series
+	for _, c := range pod.Containers {
+		bounds := slices.Concat([]time.Time{pod.From}, c.Kills, []time.Time{pod.To.Add(time.Second)})
+		for i, from := range bounds[:len(bounds)-1] {
+			to := bounds[i+1].Add(-time.Second)
+			add := func(name string, samples iter.Seq2[time.Time, float64]) {
+				all = append(all, in.series(name, in.Cadvisor, samples, "namespace", pod.Namespace, "pod", pod.Name, "container", c.Name, "id", fmt.Sprintf("/%s/%s%d", uid, c.Name, i)))
+			}
+			add("container_memory_working_set_bytes", Gauge(from, to, in.Interval, c.Memory))
+			add("container_cpu_usage_seconds_total", Counter(from, to, in.Interval, c.CPU))
+			if c.CPULimit > 0 {
+				add("container_cpu_cfs_periods_total", Counter(from, to, in.Interval, Steady(10)))
+				add("container_cpu_cfs_throttled_periods_total", Counter(from, to, in.Interval, Steady(10*c.Throttled)))
+			}
+		}
+	}
+	return all
+}
+
+func (in Install) kubeState(pod Pod, uid string) []Series {
+	var all []Series
+	add := func(name string, from time.Time, value func(time.Time) float64, pairs ...string) {
+		first := pod.From.Add((from.Sub(pod.From) + in.Interval - 1).Truncate(in.Interval))
+		all = append(all, in.series(name, in.KubeState, Gauge(first, pod.To, in.Interval, value), append(pairs, "namespace", pod.Namespace)...))
+	}
+	ownedBy := func(i int, pairs ...string) []string {
+		if i >= len(pod.Owners) {
+			return append(pairs, "owner_kind", "<none>", "owner_name", "<none>", "owner_is_controller", "<none>")
+		}
+		return append(pairs, "owner_kind", pod.Owners[i].Kind, "owner_name", pod.Owners[i].Name, "owner_is_controller", "true")
+	}
+	add("kube_pod_owner", pod.From, Steady(1), ownedBy(0, "pod", pod.Name, "uid", uid)...)
+	// The instance keeps apart what several pods of one controller would write twice.
+	switch {
+	case len(pod.Owners) == 0:
+	case pod.Owners[0].Kind == "ReplicaSet":
+		add("kube_replicaset_owner", pod.From, Steady(1), ownedBy(1, "replicaset", pod.Owners[0].Name, "instance", uid)...)
+	case pod.Owners[0].Kind == "Job":
+		add("kube_job_owner", pod.From, Steady(1), ownedBy(1, "job_name", pod.Owners[0].Name, "instance", uid)...)
+	}
+	for _, c := range pod.Containers {
+		of := func(pairs ...string) []string { return append(pairs, "pod", pod.Name, "uid", uid, "container", c.Name) }
+		for resource, amounts := range map[string][2]float64{"cpu": {c.CPURequest, c.CPULimit}, "memory": {c.MemoryRequest, c.MemoryLimit}} {
+			for i, name := range []string{"kube_pod_container_resource_requests", "kube_pod_container_resource_limits"} {
+				if amounts[i] > 0 {
+					add(name, pod.From, Steady(amounts[i]), of("resource", resource)...)
+				}
+			}
+		}
+		if len(c.Kills) == 0 {
+			continue // its restart count and its pod's start would never be read
+		}
+		add("kube_pod_container_status_last_terminated_reason", c.Kills[0], Steady(1), of("reason", "OOMKilled")...)
+		add("kube_pod_start_time", pod.From, Steady(float64(pod.From.Unix())), "pod", pod.Name, "uid", uid, "instance", c.Name)
+		add("kube_pod_container_status_restarts_total", pod.From, func(t time.Time) float64 {
+			restarts, _ := slices.BinarySearchFunc(c.Kills, t.Add(1), time.Time.Compare)
+			return float64(restarts)
+		}, of()...)
+	}
+	return all
+}
