@@ -4,11 +4,14 @@ package promtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox"
 )
 
 // Program returns the path of prometheus, promtool or victoria-metrics. One that
@@ -18,46 +21,24 @@ func Program(ctx context.Context, name string) (string, error) {
 	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
 	debianPackage := strings.Replace(name, "promtool", "prometheus", 1)
-	dir := filepath.Join(cache, "rightsizer", "debian", debianPackage)
-	path := filepath.Join(dir, "usr", "bin", name)
-	if _, err := os.Stat(path); err == nil {
-		return path, nil
-	}
-	err = unpack(ctx, debianPackage, dir)
-	if _, missing := os.Stat(path); missing != nil { // another test may have been quicker
-		if err == nil {
-			err = missing
+	dir, err := sandbox.Cached("debian-"+debianPackage, func(dir string) error {
+		if err := os.MkdirAll(dir, 0o750); err != nil {
+			return err
 		}
+		if err := run(ctx, dir, "apt-get", "download", debianPackage); err != nil {
+			return err
+		}
+		archives, _ := filepath.Glob(filepath.Join(dir, "*.deb"))
+		if len(archives) != 1 {
+			return fmt.Errorf("apt-get left %d archives", len(archives))
+		}
+		return errors.Join(run(ctx, dir, "dpkg", "-x", archives[0], "."), os.Remove(archives[0]))
+	})
+	if err != nil {
 		return "", fmt.Errorf("%s is not on PATH, and Debian's package %s could not supply it (put it on PATH, or run apt-get update): %w", name, debianPackage, err)
 	}
-	return path, nil
-}
-
-func unpack(ctx context.Context, debianPackage, dir string) error {
-	if err := os.MkdirAll(filepath.Dir(dir), 0o750); err != nil {
-		return err
-	}
-	work, err := os.MkdirTemp(filepath.Dir(dir), "unpack")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(work) }()
-	if err := run(ctx, work, "apt-get", "download", debianPackage); err != nil {
-		return err
-	}
-	archives, _ := filepath.Glob(filepath.Join(work, "*.deb"))
-	if len(archives) != 1 {
-		return fmt.Errorf("apt-get left %d archives", len(archives))
-	}
-	if err := run(ctx, work, "dpkg", "-x", archives[0], "root"); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Join(work, "root"), dir)
+	return filepath.Join(dir, "usr", "bin", name), nil
 }
 
 func run(ctx context.Context, dir, program string, args ...string) error {

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
-	"time"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox"
 )
 
 // Kind is a server's program.
@@ -39,9 +40,8 @@ func Scrape(job, target string) string {
 type Server struct {
 	URL string
 
-	dir    string
-	cmd    *exec.Cmd
-	exited chan struct{}
+	dir     string
+	process *sandbox.Process
 }
 
 // New starts a server that lasts as long as the test.
@@ -77,68 +77,30 @@ func Start(ctx context.Context, kind Kind, o Options) (_ *Server, err error) {
 			return nil, err
 		}
 	}
-	for range 3 { // a free port can be taken before the server binds it
-		if err = s.launch(ctx, program, append(args, o.Args...), listen, ready); err == nil {
-			break
-		}
+	address, err := sandbox.FreeAddress(ctx)
+	if err != nil {
+		return nil, err
 	}
+	s.URL = "http://" + address
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), program, slices.Concat(args, o.Args, []string{listen + address})...)
+	cmd.Dir = s.dir
+	if s.process, err = sandbox.StartProcess(s.dir, string(kind), cmd); err != nil {
+		return nil, err
+	}
+	err = s.process.Await(ctx, func(ctx context.Context) error { return call(ctx, http.MethodGet, s.URL+ready, nil) })
 	if err == nil && kind == VictoriaMetrics {
 		err = importSeries(ctx, s.URL, o.Series)
 	}
 	return s, err
 }
 
-func (s *Server) launch(ctx context.Context, program string, args []string, listenFlag, readyPath string) error {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	address := listener.Addr().String()
-	_ = listener.Close()
-	log, err := os.Create(filepath.Join(s.dir, "log"))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = log.Close() }()
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), program, append(args, listenFlag+address)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = s.dir, log, log, dieWithParent()
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	s.URL, s.cmd, s.exited = "http://"+address, cmd, exited
-	go func() {
-		_ = cmd.Wait()
-		close(exited)
-	}()
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	for call(ctx, http.MethodGet, s.URL+readyPath, nil) != nil {
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			_ = cmd.Process.Kill()
-			<-exited
-		case <-exited:
-		}
-		select {
-		case <-exited:
-			text, _ := os.ReadFile(log.Name())
-			return fmt.Errorf("%s did not become ready:\n%s", program, text)
-		default:
-		}
-	}
-	return nil
-}
-
 // PID is the server's process.
-func (s *Server) PID() int { return s.cmd.Process.Pid }
+func (s *Server) PID() int { return s.process.PID() }
 
 // Close ends the server and removes its data.
 func (s *Server) Close() {
-	if s.cmd != nil {
-		_ = s.cmd.Process.Kill()
-		<-s.exited
+	if s.process != nil {
+		s.process.Kill()
 	}
 	_ = os.RemoveAll(s.dir)
 }
