@@ -120,19 +120,24 @@ func (p *Process) Get(ctx context.Context, path string) (string, error) {
 	return string(body), err
 }
 
-// Await is like the function Await, but gives up if the process ends. Its error quotes the log.
-func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+// Context returns a context that also ends with the process. Its cause then quotes the log.
+func (p *Process) Context(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(parent)
 	go func() {
 		select {
 		case <-p.done:
-			cancel(fmt.Errorf("it ended with %s", p.cmd.ProcessState))
-		case <-ctx.Done():
+			cancel(fmt.Errorf("%s ended with %s:\n%s", p.name, p.cmd.ProcessState, p.Tail(20)))
+		case <-parent.Done():
+			cancel(context.Cause(parent))
 		}
 	}()
-	if err := Await(ctx, ready); err != nil {
-		return fmt.Errorf("waiting for %s: %w\n%s", p.name, err, p.Tail(20))
+	return ctx
+}
+
+// Await is like the function Await, but gives up if the process ends.
+func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
+	if err := Await(p.Context(ctx), ready); err != nil {
+		return fmt.Errorf("waiting for %s: %w", p.name, err)
 	}
 	return nil
 }

@@ -96,6 +96,35 @@ func replicaSetOf(d *appsv1.Deployment) *appsv1.ReplicaSet {
 	}
 }
 
+// Settle waits until each Deployment has all its pods running from its present template, and no others.
+func (n *Namespace) Settle(ctx context.Context) error {
+	deployments, err := n.sim.kube.AppsV1().Deployments(n.Name).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	return sandbox.Await(ctx, func(ctx context.Context) error {
+		err := n.sync(ctx)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		for _, d := range deployments.Items {
+			missing, hash := *d.Spec.Replicas, revision(&d.Spec.Template)
+			for _, pod := range n.pods {
+				if !running(pod) || workloadOf(pod) != d.Name {
+					continue
+				}
+				if pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != hash {
+					return fmt.Errorf("pod %s is still from an old template", pod.Name)
+				}
+				missing--
+			}
+			if missing != 0 {
+				return errors.Join(fmt.Errorf("deployment %s/%s lacks %d running pods", n.Name, d.Name, missing), err)
+			}
+		}
+		return nil
+	})
+}
+
 // podOwner is a controller of pods, reduced to the pods that it wants.
 type podOwner struct {
 	metav1.Object

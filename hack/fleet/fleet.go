@@ -1,0 +1,109 @@
+// Package fleet builds a simulated fleet of 340 services on 60 nodes, with the
+// faults that an audit of a neglected cluster finds. It tells the cluster
+// nothing about those faults: they show only in specs and usage.
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox"
+	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+)
+
+// Fleet is the running services.
+type Fleet struct {
+	cluster    *sandbox.Cluster
+	namespaces map[string]*sim.Namespace
+}
+
+// Deploy creates the nodes, and each service with a VPA in mode Off, and waits
+// until all pods run. The cluster should have no other nodes. The clocks stand at start.
+func Deploy(ctx context.Context, cluster *sandbox.Cluster, simulator *sim.Simulator, start time.Time) (*Fleet, error) {
+	for i := range nodes {
+		if err := cluster.Create(ctx, sim.Node(fmt.Sprintf("node-%02d", i+1), fmt.Sprintf("cpu=%d memory=%dGi", nodeCores, nodeGi))); err != nil {
+			return nil, err
+		}
+	}
+	f := &Fleet{cluster: cluster, namespaces: map[string]*sim.Namespace{}}
+	// The nodes end up nearly full, so large pods go first. So do those without
+	// requests, which would else all go to the one emptiest node.
+	var waves [3][]*service
+	for _, s := range services() {
+		if f.namespaces[s.namespace] == nil {
+			namespace, err := simulator.Namespace(ctx, s.namespace, start)
+			if err != nil {
+				return nil, err
+			}
+			f.namespaces[s.namespace] = namespace
+		}
+		f.namespaces[s.namespace].Use(s.name, containerName, s.usage)
+		switch cores := s.request.cores; {
+		case cores == 0 || cores > 1:
+			waves[0] = append(waves[0], s)
+		case cores > 0.25:
+			waves[1] = append(waves[1], s)
+		default:
+			waves[2] = append(waves[2], s)
+		}
+	}
+	for _, wave := range waves {
+		for _, s := range wave {
+			deployment := sim.Deployment(s.name, s.replicas, s.container())
+			deployment.Namespace = s.namespace
+			if err := errors.Join(cluster.Create(ctx, deployment), cluster.Create(ctx, sim.VPA(deployment, vpav1.UpdateModeOff))); err != nil {
+				return nil, err
+			}
+		}
+		if err := f.Settle(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+// Settle waits until every service runs all of its pods, from its present template.
+func (f *Fleet) Settle(ctx context.Context) error {
+	for _, namespace := range f.namespaces {
+		if err := namespace.Settle(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Record runs the rightsizer at binary over whole days of usage, calling played
+// after each, and stops it. What it has learnt is then in the checkpoints.
+func (f *Fleet) Record(ctx context.Context, binary string, days int, played func(day int)) error {
+	recommender, err := f.cluster.StartRecommender(ctx, binary, "--recommender-interval=100ms", "--kube-api-qps=1000", "--kube-api-burst=1000")
+	if err != nil {
+		return err
+	}
+	defer recommender.Kill()
+	for day := range days {
+		group, ctx := errgroup.WithContext(recommender.Context(ctx))
+		for _, namespace := range f.namespaces {
+			group.Go(func() error { return namespace.Play(ctx, sim.Day, time.Hour) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		played(day + 1)
+	}
+	if err := recommender.Stop(); err != nil {
+		return fmt.Errorf("stopping rightsizer: %w\n%s", err, recommender.Tail(20))
+	}
+	return nil
+}
+
+// Live makes the fleet's clocks follow the wall clock.
+func (f *Fleet) Live() {
+	for _, namespace := range f.namespaces {
+		namespace.Live()
+	}
+}
