@@ -46,6 +46,15 @@ type Mirror[T Object] struct {
 	Drop     func(types.NamespacedName)
 }
 
+// ListError is a failure to list a resource.
+type ListError struct {
+	Resource string
+	Err      error
+}
+
+func (e *ListError) Error() string { return "listing " + e.Resource + ": " + e.Err.Error() }
+func (e *ListError) Unwrap() error { return e.Err }
+
 // Key names an object. Keys of one namespace share its text.
 func Key(object metav1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: unique.Make(object.GetNamespace()).Value(), Name: object.GetName()}
@@ -69,7 +78,7 @@ func (m Mirror[T]) list(ctx context.Context, put func(T)) (version string, err e
 		page, err := m.Source.list(pageCtx, options, put)
 		cancel()
 		if err != nil {
-			return "", fmt.Errorf("listing %s: %w", m.Name, err)
+			return "", &ListError{Resource: m.Name, Err: err}
 		}
 		if page.Continue == "" {
 			return page.ResourceVersion, nil
