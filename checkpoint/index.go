@@ -1,11 +1,9 @@
 package checkpoint
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"unique"
 
@@ -14,6 +12,7 @@ import (
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/rightsizer/rightsizer/internal/mirror"
+	"github.com/rightsizer/rightsizer/internal/names"
 )
 
 // index knows which checkpoints there are, without their contents. A
@@ -92,10 +91,9 @@ func (x *index) place(key Key) (e entry, exists bool) {
 	plain := key.VPA + "-" + key.Container
 	for name, attempt := plain, 0; ; attempt++ {
 		_, taken := x.vpaOf[types.NamespacedName{Namespace: key.Namespace, Name: name}]
-		if !taken && len(name) <= validation.DNS1123SubdomainMaxLength {
+		if !taken && len(validation.IsDNS1123Subdomain(name)) == 0 {
 			return entry{name: name}, false
 		}
-		sum := sha256.Sum256(fmt.Append(nil, key.VPA, "/", key.Container, "/", attempt))
-		name = fmt.Sprintf("%s-%x", strings.TrimRight(plain[:min(len(plain), validation.DNS1123SubdomainMaxLength-11)], ".-"), sum[:5])
+		name = names.Hashed(plain, fmt.Sprint(key.VPA, "/", key.Container, "/", attempt), validation.DNS1123SubdomainMaxLength)
 	}
 }

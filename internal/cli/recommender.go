@@ -1,7 +1,72 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/rightsizer/rightsizer/recommender"
+)
 
 func newRecommenderCommand() *cobra.Command {
-	return &cobra.Command{Use: "rightsizer"}
+	cmd := &cobra.Command{
+		Use:  "rightsizer",
+		Long: "With no command, rightsizer runs as the recommender of the Vertical Pod Autoscaler, and takes the stock recommender's flags.",
+		// The flags are parsed here, so that one message can list every fault.
+		DisableFlagParsing: true,
+		Args:               cobra.ArbitraryArgs,
+	}
+	flags := addRecommenderFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		faults := parseAll(cmd.Flags(), args)
+		if help, _ := cmd.Flags().GetBool("help"); help {
+			return pflag.ErrHelp
+		}
+		for _, word := range cmd.Flags().Args() {
+			faults = append(faults, unknownCommand(cmd, word))
+		}
+		config, err := flags.config()
+		if err := errors.Join(append(faults, err)...); err != nil {
+			return &exitError{status: 2, err: fmt.Errorf("cannot start:\n%w", err)}
+		}
+		return flags.run(cmd.Context(), config)
+	}
+	return cmd
+}
+
+func unknownCommand(cmd *cobra.Command, word string) error {
+	cmd.SuggestionsMinimumDistance = 2
+	if near := cmd.SuggestionsFor(word); len(near) > 0 {
+		return fmt.Errorf("unknown command %q: did you mean %q?", word, near[0])
+	}
+	return fmt.Errorf("unknown command %q: see rightsizer --help", word)
+}
+
+func (f *recommenderFlags) run(ctx context.Context, config recommender.Config) (err error) {
+	// As with stock, ~/.kube/config is not tried: a bare "rightsizer" on a laptop
+	// must not start writing to whichever cluster is current.
+	if f.kubeconfig != "" {
+		config.Cluster, _, err = (&kubeFlags{path: f.kubeconfig}).load()
+	} else if config.Cluster, err = rest.InClusterConfig(); errors.Is(err, rest.ErrNotInCluster) {
+		err = errors.New("the recommender runs in a pod, or with --kubeconfig; for the commands, see rightsizer --help")
+	}
+	if err != nil {
+		return err
+	}
+	config.Cluster.UserAgent = "rightsizer/" + version()
+	config.Cluster.QPS, config.Cluster.Burst = float32(f.qps), int(f.burst)
+
+	klog.InfoS("Starting rightsizer", "version", config.Version, "name", config.Name)
+	f.fs.Visit(func(flag *pflag.Flag) {
+		if why, ok := strings.CutPrefix(flag.Usage, noEffect); ok {
+			klog.InfoS("A flag has no effect", "flag", flag.Name, "why", why)
+		}
+	})
+	return recommender.Run(ctx, config)
 }

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +33,10 @@ type Kill struct {
 	Request, Limit, Usage int64 // bytes
 }
 
+// KillID makes an OOM kill's ID. Its upper half depends on the pod's name alone,
+// so that a source which knows no more than that can recognise the kill.
+func KillID(pod string, instance uint32) uint64 { return hash(pod)&^math.MaxUint32 | uint64(instance) }
+
 // PodKills returns the kills that one pod has shown.
 func (c *Cache) PodKills(key types.NamespacedName) []Kill {
 	c.mu.Lock()
@@ -57,7 +62,7 @@ func (p *pod) noteKills(object *corev1.Pod, before *podrules.Pod) (found bool) {
 				// the record reads the same to the second.
 				again := !before.Containers[i].Started.IsZero() && status.State.Running != nil && status.RestartCount > p.tracks[i].restarts
 				if again && p.knows(kill) {
-					kill.ID += uint64(status.RestartCount) //nolint:gosec // It is above an earlier count.
+					kill.ID ^= uint64(status.RestartCount) //nolint:gosec // It is above an earlier count.
 				}
 				found = p.note(kill) || found
 			}
@@ -75,7 +80,7 @@ func (p *pod) oomKill(end *corev1.ContainerStateTerminated, c *podrules.Containe
 		return Kill{}, false
 	}
 	return Kill{
-		ID:  hash(fmt.Sprint(p.uid, c.Name, end.ContainerID, end.FinishedAt.Unix())),
+		ID:  KillID(p.Name, uint32(hash(fmt.Sprint(p.uid, c.Name, end.ContainerID, end.FinishedAt.Unix()))&math.MaxUint32)),
 		Pod: p.Name, Container: c.Name, Time: timeOr(end.FinishedAt.Time, time.Now()),
 		Request: c.ActualRequest.Memory, Limit: c.ActualLimit.Memory, Usage: p.tracks[i].memory,
 	}, true

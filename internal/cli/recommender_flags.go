@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"flag"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
+
+	"github.com/rightsizer/rightsizer/internal/sizing"
+	"github.com/rightsizer/rightsizer/metricsource"
+	"github.com/rightsizer/rightsizer/recommender"
+)
+
+//go:generate go test -run TestFlagReference -update
+
+const (
+	// noEffect begins the usage of a flag that is accepted only because stock has it.
+	noEffect   = "No effect: "
+	stockLease = "vpa-recommender-lease"
+
+	fromAPI        = "metrics-api"
+	fromExternal   = "external"
+	fromPrometheus = "prometheus"
+)
+
+// recommenderFlags are all of the stock recommender's flags, and ours.
+type recommenderFlags struct {
+	fs         *pflag.FlagSet
+	values     recommender.Config
+	lease      recommender.Lease
+	external   metricsource.ExternalConfig
+	sizing     func() map[string]string
+	prometheus *prometheusFlags
+
+	kubeconfig, ignored, storage, source, lock, gates, dashboard string
+	qps, burst                                                   float64
+	elect, useExternal, fitNodes, perContainer                   bool
+}
+
+func addRecommenderFlags(fs *pflag.FlagSet) *recommenderFlags {
+	fs.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	f := &recommenderFlags{fs: fs, sizing: sizing.AddFlags(fs), prometheus: addPrometheusFlags(fs)}
+	c := &f.values
+	fs.StringVar(&c.Name, "recommender-name", recommender.DefaultName, `Serve the VPAs whose spec.recommenders has this name. "default" also serves those that name none.`)
+	fs.StringVar(&c.Namespace, "vpa-object-namespace", "", "Serve, watch and collect in this namespace only.")
+	fs.StringVar(&f.ignored, "ignored-vpa-object-namespaces", "", "Namespaces to leave alone, separated by commas.")
+	fs.DurationVar(&c.Interval, "recommender-interval", time.Minute, "Time between two reads of usage.")
+	fs.BoolVar(&f.fitNodes, "fit-nodes", true, "Keep a pod's targets within the largest node that it may run on. Turn it off if an autoscaler can bring larger nodes.")
+	fs.BoolVar(&c.CreateVPAs, "create-vpas", false, "Keep a VPA in mode Off for each workload that has none.")
+	fs.StringVar(&c.CreateVPAsSelector, "create-vpas-namespace-selector", "", "Label selector of the namespaces that --create-vpas covers. By default it covers all.")
+
+	fs.StringVar(&f.source, "metrics-source", fromAPI, "Where live usage comes from: metrics-api, external or prometheus.")
+	fs.BoolVar(&f.useExternal, "use-external-metrics", false, "The same as --metrics-source=external.")
+	fs.StringVar(&f.external.CPUMetric, "external-metrics-cpu-metric", "", "Metric of the external metrics API that holds CPU usage, in cores.")
+	fs.StringVar(&f.external.MemoryMetric, "external-metrics-memory-metric", "", "Metric of the external metrics API that holds the working set, in bytes.")
+
+	fs.StringVar(&f.storage, "storage", "checkpoint", "checkpoint or prometheus. Checkpoints are kept either way; prometheus adds history from --prometheus-address, or without one from "+stockPrometheusAddress+".")
+	fs.DurationVar(&c.CollectionInterval, "checkpoints-gc-interval", 10*time.Minute, "Time between two collections of checkpoints whose VPA is gone.")
+	fs.DurationVar(&c.CheckpointTimeout, "checkpoints-timeout", time.Minute, "How long the write of a checkpoint may take.")
+
+	fs.StringVar(&f.kubeconfig, "kubeconfig", "", "Path of a kubeconfig file. Needed outside a cluster.")
+	fs.Float64Var(&f.qps, "kube-api-qps", 50, "Writes a second to the API server; negative for no limit. Reads, and answers to OOM kills, each have as many again.")
+	fs.Float64Var(&f.burst, "kube-api-burst", 100, "Requests that may go out at once before --kube-api-qps applies.")
+	fs.IntVar(&c.Workers, "update-worker-count", 10, "Writes that may be under way at once.")
+
+	fs.StringVar(&c.Address, "address", ":8942", "Where /health-check and /metrics are served.")
+	fs.BoolVar(&c.Profiling, "profiling", false, "Serve /debug/pprof/ at --address.")
+	fs.BoolVar(&f.perContainer, "per-container-metrics", true, "Give each container and VPA its own series in /metrics.")
+	fs.StringVar(&f.dashboard, "dashboard-address", "", "Serve the fleet report as a page here, without authentication. Off by default.")
+
+	fs.BoolVar(&f.elect, "leader-elect", false, "Work only while holding a lease, so that several replicas can run.")
+	fs.StringVar(&f.lease.Name, "leader-elect-resource-name", stockLease, `Name of the lease. A recommender that is not named "default" uses NAME-lease unless this is given.`)
+	fs.StringVar(&f.lease.Namespace, "leader-elect-resource-namespace", "kube-system", "Namespace of the lease.")
+	fs.StringVar(&f.lock, "leader-elect-resource-lock", "leases", "Kind of the lock. There is only leases.")
+	fs.DurationVar(&f.lease.Duration, "leader-elect-lease-duration", 15*time.Second, "How long after its last renewal another replica may take the lease.")
+	fs.DurationVar(&f.lease.RenewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew the lease before it exits.")
+	fs.DurationVar(&f.lease.RetryPeriod, "leader-elect-retry-period", 2*time.Second, "Time between two tries to take or renew the lease.")
+
+	fs.Bool("memory-saver", false, noEffect+"usage is only ever kept for pods that have a VPA.")
+	fs.Int("min-checkpoints", 10, noEffect+"stock ignores it too. Checkpoints are spread evenly over the passes.")
+	fs.StringVar(&f.gates, "feature-gates", "", noEffect+"the VPA fields that stock puts behind a gate are always honoured.")
+
+	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(logging)
+	fs.AddGoFlagSet(logging)
+	return f
+}
