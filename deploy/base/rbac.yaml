@@ -16,7 +16,7 @@ rules:
     verbs: [patch]
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalercheckpoints]
-    verbs: [get, list, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [list]

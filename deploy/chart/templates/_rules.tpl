@@ -8,7 +8,7 @@
   verbs: [patch]
 - apiGroups: [autoscaling.k8s.io]
   resources: [verticalpodautoscalercheckpoints]
-  verbs: [get, list, create, patch, delete]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [""]
   resources: [pods, replicationcontrollers, limitranges{{ if .Values.rbac.resourceQuotas }}, resourcequotas{{ end }}]
   verbs: [list, watch]
