@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
 )
 
 // nodes returns n nodes of 10 cores, 10Gi and 20 pods, in three zones.
@@ -40,6 +42,16 @@ func pods(t testing.TB, n int, app, requests, spec string) []*corev1.Pod {
 	return all
 }
 
+func trim(nodes []*corev1.Node, pods []*corev1.Pod) (trimmedNodes []*Node, trimmedPods []Pod) {
+	for _, node := range nodes {
+		trimmedNodes = append(trimmedNodes, NewNode(node))
+	}
+	for _, pod := range pods {
+		trimmedPods = append(trimmedPods, Pod{Pod: podrules.NewPod(pod), Ties: NewTies(pod)})
+	}
+	return trimmedNodes, trimmedPods
+}
+
 func edited(pods []*corev1.Pod, edit func(*corev1.Pod)) []*corev1.Pod {
 	for _, pod := range pods {
 		edit(pod)
@@ -54,13 +66,15 @@ func affinity(kind, app string) string {
 func TestPack(t *testing.T) {
 	check := func(name string, nodes []*corev1.Node, needed, unplaced int, pods ...[]*corev1.Pod) {
 		t.Run(name, func(t *testing.T) {
-			if got := Pack(nodes, slices.Concat(pods...)); len(got.Nodes) != needed || got.Unplaced != unplaced {
+			if got := Pack(trim(nodes, slices.Concat(pods...))); len(got.Nodes) != needed || got.Unplaced != unplaced {
 				t.Errorf("got %d nodes and %d unplaced, want %d and %d", len(got.Nodes), got.Unplaced, needed, unplaced)
 			}
 		})
 	}
 	daemons := func(n int, requests string) []*corev1.Pod {
-		return edited(pods(t, n, "agent", requests, ""), func(p *corev1.Pod) { p.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet"}} })
+		return edited(pods(t, n, "agent", requests, ""), func(p *corev1.Pod) {
+			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Controller: new(true)}}
+		})
 	}
 	tainted := func(i int, n *corev1.Node) {
 		if i == 0 {
@@ -100,9 +114,9 @@ func BenchmarkPack(b *testing.B) {
 	for i := range 5000 {
 		fleet = append(fleet, pods(b, 3, fmt.Sprint("app-", i), fmt.Sprintf("cpu: %dm", 100+i%900), affinity("podAntiAffinity", fmt.Sprint("app-", i)))...)
 	}
-	cluster := nodes(1200)
+	cluster, trimmed := trim(nodes(1200), fleet)
 	b.ReportAllocs()
 	for b.Loop() {
-		Pack(cluster, fleet)
+		Pack(cluster, trimmed)
 	}
 }

@@ -38,7 +38,6 @@ type rules struct {
 	near, apart []*term // required affinity and anti-affinity
 	spreads     []spread
 	matches     []*term // every term that selects this pod
-	ports       []corev1.ContainerPort
 }
 
 func (t *terms) intern(namespaces []string, selector *metav1.LabelSelector, topology string) *term {
@@ -60,47 +59,34 @@ func (t *terms) intern(namespaces []string, selector *metav1.LabelSelector, topo
 }
 
 // declare reads a pod's hard rules, but for matches.
-func (t *terms) declare(pod *corev1.Pod) rules {
+func (t *terms) declare(pod *Ties) rules {
 	read := func(specs []corev1.PodAffinityTerm) (found []*term) {
 		for _, spec := range specs {
 			namespaces := spec.Namespaces
 			if spec.NamespaceSelector != nil {
 				namespaces = []string{anyNamespace}
 			} else if len(namespaces) == 0 {
-				namespaces = []string{pod.Namespace}
+				namespaces = []string{pod.namespace}
 			}
 			found = append(found, t.intern(namespaces, spec.LabelSelector, spec.TopologyKey))
 		}
 		return found
 	}
-	var r rules
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
-		r.near = read(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
-	}
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
-		r.apart = read(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
-	}
-	for _, c := range pod.Spec.TopologySpreadConstraints {
+	r := rules{near: read(pod.affinity), apart: read(pod.antiAffinity)}
+	for _, c := range pod.constraints {
 		if c.WhenUnsatisfiable == corev1.DoNotSchedule {
-			s := spread{term: t.intern([]string{pod.Namespace}, c.LabelSelector, c.TopologyKey), maxSkew: int(c.MaxSkew)}
+			s := spread{term: t.intern([]string{pod.namespace}, c.LabelSelector, c.TopologyKey), maxSkew: int(c.MaxSkew)}
 			if c.MinDomains != nil {
 				s.minDomains = int(*c.MinDomains)
 			}
 			r.spreads = append(r.spreads, s)
 		}
 	}
-	for _, container := range pod.Spec.Containers {
-		for _, port := range container.Ports {
-			if port.HostPort != 0 {
-				r.ports = append(r.ports, corev1.ContainerPort{HostPort: port.HostPort, Protocol: port.Protocol})
-			}
-		}
-	}
 	return r
 }
 
-func (t *terms) matching(pod *corev1.Pod) (found []*term) {
-	for _, term := range slices.Concat(t.byNamespace[pod.Namespace], t.byNamespace[anyNamespace]) {
+func (t *terms) matching(pod *Ties) (found []*term) {
+	for _, term := range slices.Concat(t.byNamespace[pod.namespace], t.byNamespace[anyNamespace]) {
 		if term.selector.Matches(labels.Set(pod.Labels)) {
 			found = append(found, term)
 		}

@@ -1,0 +1,75 @@
+package packing
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/resource"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+// Node is a node with all that it has to give.
+type Node struct {
+	*podrules.Node
+	other others
+}
+
+// NewNode trims a node.
+func NewNode(node *corev1.Node) *Node {
+	return &Node{Node: podrules.NewNode(node), other: newOthers(node.Status.Allocatable)}
+}
+
+// Pod is a pod, at the size that it is to be placed with.
+type Pod struct {
+	*podrules.Pod
+	*Ties
+}
+
+// Ties is what the scheduler reads of a pod beyond its size and its choice of nodes.
+type Ties struct {
+	Labels                 map[string]string
+	namespace              string
+	other                  others
+	affinity, antiAffinity []corev1.PodAffinityTerm
+	constraints            []corev1.TopologySpreadConstraint
+	ports                  []corev1.ContainerPort
+	static, claims         bool
+}
+
+// NewTies trims a pod.
+func NewTies(pod *corev1.Pod) *Ties {
+	t := &Ties{
+		Labels: pod.Labels, namespace: pod.Namespace, constraints: pod.Spec.TopologySpreadConstraints,
+		other:  newOthers(resource.PodRequests(pod, resource.PodResourcesOptions{})),
+		claims: slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil }),
+	}
+	_, t.static = pod.Annotations[corev1.MirrorPodAnnotationKey]
+	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
+		t.affinity = a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		t.antiAffinity = a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			if port.HostPort != 0 {
+				t.ports = append(t.ports, corev1.ContainerPort{HostPort: port.HostPort, Protocol: port.Protocol})
+			}
+		}
+	}
+	return t
+}
+
+// others is the amounts of GPUs, huge pages, ephemeral storage and the like.
+type others map[corev1.ResourceName]int64
+
+func newOthers(list corev1.ResourceList) others {
+	found := others{}
+	for name, quantity := range list {
+		if name != corev1.ResourceCPU && name != corev1.ResourceMemory && name != corev1.ResourcePods && !quantity.IsZero() {
+			found[name] = quantity.Value()
+		}
+	}
+	return found
+}
