@@ -1,0 +1,267 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+	"github.com/rightsizer/rightsizer/internal/sizing"
+	"github.com/rightsizer/rightsizer/internal/units"
+)
+
+const (
+	oversizedFrom = 4    // a memory limit, as a multiple of p99
+	tightFrom     = 0.8  // the peak, as a share of the memory limit
+	dyingFrom     = 0.95 // likewise
+	throttledFrom = 0.05 // of periods
+)
+
+// findings returns every finding, most severe first. Within a kind and severity
+// they keep the order of their rule, which for most is by what is at stake.
+func (a *Audit) findings() []Finding {
+	all := append([]Finding{}, slices.Concat(a.evictionRisks(), a.copiedResources(), a.missingLimitRanges(), a.clusterFindings())...)
+	type located struct {
+		w     *sizedWorkload
+		c     *sizedContainer
+		stake float64
+	}
+	var containers []located
+	for _, w := range a.workloads {
+		all = appendFound(all, w.bestEffort(), w.notResizable(a.fleet.Rules), w.stuckResize(a.fleet.Now))
+		for _, c := range w.containers {
+			containers = append(containers, located{w, c, w.stake(c)})
+		}
+	}
+	slices.SortStableFunc(containers, func(a, b located) int { return cmp.Compare(b.stake, a.stake) })
+	for _, at := range containers {
+		w, c := at.w, at.c
+		all = appendFound(all, w.undersizedLimit(c), w.oversizedLimit(c), w.notGuaranteed(c), w.cpuLimit(c), w.growing(c), w.hpaConflict(c), w.needsRestart(c))
+	}
+	order := []Kind{
+		UndersizedMemoryLimit, BestEffort, MemoryGrowing, StuckResize, EvictionRisk, OversizedMemoryLimit, CPULimit, CopiedResources,
+		MemoryNotGuaranteed, HPAConflict, RuntimeNeedsRestart, NotResizable, NoLimitRange, ClusterVersion, ResizeAccess,
+	}
+	slices.SortStableFunc(all, func(a, b Finding) int {
+		return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), slices.Index(order, a.Kind)-slices.Index(order, b.Kind))
+	})
+	return all
+}
+
+func appendFound(all []Finding, found ...*Finding) []Finding {
+	for _, f := range found {
+		if f != nil {
+			all = append(all, *f)
+		}
+	}
+	return all
+}
+
+// finding is about one of the workload's containers, or about all of it if c is nil.
+func (w *sizedWorkload) finding(c *sizedContainer, kind Kind, severity Severity, evidence, mend string) *Finding {
+	f := &Finding{Kind: kind, Severity: severity, Namespace: w.Namespace, WorkloadKind: w.Kind, Workload: w.Name, Evidence: evidence, Mend: mend}
+	if c != nil {
+		f.Container = c.Name
+	}
+	return f
+}
+
+// memoryFinding is a finding that guaranteed memory of the right size mends.
+func (w *sizedWorkload) memoryFinding(c *sizedContainer, kind Kind, severity Severity, evidence string) *Finding {
+	mend := "Set the memory request and limit to one value, 20% above p99 and above every peak."
+	switch {
+	case c.target.Memory > 0 && c.confidence == HighConfidence:
+		mend = "Set the memory request and limit to " + podrules.Memory.Format(c.target.Memory) + "."
+	case c.confidence == HighConfidence:
+		mend += " " + strings.Join(c.left, " ")
+	default:
+		mend += " Gather a day of usage first."
+	}
+	f := w.finding(c, kind, severity, evidence, strings.TrimSpace(mend))
+	f.Patchable = w.patches(c) && c.target.Memory > 0
+	return f
+}
+
+func (w *sizedWorkload) bestEffort() *Finding {
+	if w.current.QoS() != corev1.PodQOSBestEffort {
+		return nil
+	}
+	evidence := "No container has a request or a limit."
+	var cpu, memory float64
+	for _, c := range w.containers {
+		cpu, memory = cpu+c.CPU.Mean, memory+c.Memory.Mean
+	}
+	if memory > 0 {
+		evidence += fmt.Sprintf(" A pod uses %s of CPU and %s of memory that the scheduler does not count.", units.CPU(cpu/1000), units.Memory(memory))
+	}
+	f := w.finding(nil, BestEffort, Critical, evidence, "Set requests. That takes new pods once, since a resize cannot change the QoS class.")
+	f.Patchable = slices.ContainsFunc(w.containers, w.patches)
+	return f
+}
+
+func (w *sizedWorkload) undersizedLimit(c *sizedContainer) *Finding {
+	limit := float64(c.Limit.Memory)
+	killed := c.Need.KillFloor > c.Limit.Memory
+	if limit == 0 || !killed && (c.peak() < tightFrom*limit || c.Need.Uncapped.Memory <= c.Limit.Memory) {
+		return nil
+	}
+	severity, evidence := Warning, "The limit is "+units.Memory(limit)
+	if c.peak() > 0 {
+		evidence += " and the peak " + units.Memory(c.peak())
+	}
+	if killed {
+		evidence += fmt.Sprintf(", with %s, the last at %s", units.Count(int(c.Kills), "OOM kill"), c.LastKill.UTC().Format("2006-01-02 15:04 UTC"))
+	}
+	if killed || c.peak() >= dyingFrom*limit {
+		severity = Critical
+	}
+	f := w.memoryFinding(c, UndersizedMemoryLimit, severity, evidence+".")
+	f.Patchable = f.Patchable && c.target.Memory >= c.Need.Uncapped.Memory
+	return f
+}
+
+func (w *sizedWorkload) oversizedLimit(c *sizedContainer) *Finding {
+	limit, p99 := float64(c.Limit.Memory), c.Memory.P99
+	// A limit that a rare peak, a kill, a declared heap or the floor calls for is not too large.
+	if p99 == 0 || limit <= oversizedFrom*p99 || c.Limit.Memory <= max(c.target.Memory, c.Need.Uncapped.Memory) {
+		return nil
+	}
+	severity, evidence := Warning, fmt.Sprintf("The limit of %s is %.1f × p99 (%s); the peak is %s.", units.Memory(limit), limit/p99, units.Memory(p99), units.Memory(c.peak()))
+	if c.confidence != HighConfidence {
+		severity, evidence = Info, evidence+" That is from little usage."
+	}
+	return w.memoryFinding(c, OversizedMemoryLimit, severity, evidence)
+}
+
+func (w *sizedWorkload) notGuaranteed(c *sizedContainer) *Finding {
+	pod := w.current.Traits()
+	if c.GuaranteedMemory() || w.current.QoS() == corev1.PodQOSBestEffort || pod.PodLimit.Memory > 0 && pod.PodLimit.Memory == pod.PodRequest.Memory {
+		return nil
+	}
+	return w.memoryFinding(c, MemoryNotGuaranteed, Info,
+		fmt.Sprintf("The memory request is %s and the limit %s.", amountOrUnset(podrules.Memory, c.Request), amountOrUnset(podrules.Memory, c.Limit)))
+}
+
+func amountOrUnset(r podrules.Resource, amounts podrules.Resources) string {
+	if amounts.Get(r) == 0 {
+		return "unset"
+	}
+	return r.Format(amounts.Get(r))
+}
+
+func (w *sizedWorkload) cpuLimit(c *sizedContainer) *Finding {
+	if c.Limit.CPU == 0 {
+		return nil
+	}
+	severity, evidence := Info, "The limit is "+podrules.CPU.Format(c.Limit.CPU)
+	if u := c.usage(podrules.CPU); u != nil {
+		evidence += " and p99 " + units.CPU(u.P99/1000)
+	}
+	if share := c.throttled(); share != nil {
+		evidence += "; " + units.Percent(*share) + " of periods were throttled"
+		if *share >= throttledFrom {
+			severity = Warning
+		}
+	} else if c.CPU.P99 >= dyingFrom*float64(c.Limit.CPU) {
+		severity = Warning
+	}
+	mend := "Remove the CPU limit; the request still secures a fair share."
+	if c.keepCPULimit != "" {
+		mend = "The limit stays, because " + c.keepCPULimit + ". Raise it if it throttles."
+	}
+	f := w.finding(c, CPULimit, severity, evidence+".", mend)
+	f.Patchable = w.patches(c) && c.keepCPULimit == ""
+	return f
+}
+
+func (w *sizedWorkload) growing(c *sizedContainer) *Finding {
+	g := c.Need.Growth
+	if g.Kind != sizing.Leak && g.Kind != sizing.Steady {
+		return nil
+	}
+	severity, evidence := Warning, "Memory grows by about "+units.Memory(g.Rate)+" an hour, as a leak does."
+	if g.Kind == sizing.Steady {
+		severity, evidence = Info, "Memory has grown by about "+units.Memory(g.Rate)+" an hour; it is too early to call it a leak."
+	}
+	if g.UntilLimit > 0 {
+		evidence += fmt.Sprintf(" It reaches the limit of %s in about %s.", units.Memory(c.Limit.Memory), units.Duration(g.UntilLimit))
+		if g.Kind == sizing.Leak && g.UntilLimit <= 24*time.Hour {
+			severity = Critical
+		}
+	}
+	return w.finding(c, MemoryGrowing, severity, evidence, "Take a heap profile and mend the cause. More memory only puts off the kill, and a tighter limit brings it sooner.")
+}
+
+func (w *sizedWorkload) hpaConflict(c *sizedContainer) *Finding {
+	var clauses []string
+	for r := range podrules.NumResources {
+		for _, name := range c.hpas[r] {
+			clauses = append(clauses, fmt.Sprintf("HPA %s scales on %s utilisation.", name, r))
+		}
+	}
+	if clauses == nil {
+		return nil
+	}
+	severity := Info
+	if mode := podrules.Mode(w.Sizer()); mode != vpav1.UpdateModeOff {
+		severity, clauses = Warning, append(clauses, fmt.Sprintf("VPA %s is in mode %s.", w.VPA.Name, mode))
+	}
+	return w.finding(c, HPAConflict, severity, strings.Join(clauses, " "), "Let the HPA aim at an AverageValue, which does not depend on the request. Until then, leave that request alone.")
+}
+
+func (w *sizedWorkload) needsRestart(c *sizedContainer) *Finding {
+	if !c.Runtime.WantsRestart() || c.Restarts[podrules.Memory] || w.runsOnce() {
+		return nil
+	}
+	f := w.finding(c, RuntimeNeedsRestart, Info, fmt.Sprintf("It runs on %s, and its resizePolicy for memory is NotRequired.", c.Runtime.Kind), "Set resizePolicy to RestartContainer for memory.")
+	if mode := podrules.Mode(w.Sizer()); mode == vpav1.UpdateModeInPlaceOrRecreate || mode == vpav1.UpdateModeInPlace {
+		f.Severity = Warning
+	}
+	f.Patchable = w.patches(c)
+	return f
+}
+
+// notResizable asks whether a VPA could resize the pods as they are. That the
+// cluster resizes nothing at all is said once, by ClusterVersion.
+func (w *sizedWorkload) notResizable(rules *podrules.Cluster) *Finding {
+	if len(w.Pods) == 0 || !rules.ResizesInPlace() {
+		return nil
+	}
+	verdict := rules.Resizing(w.current, nil)
+	if verdict.Effect != podrules.Refused {
+		return nil
+	}
+	f := w.finding(nil, NotResizable, Info, strings.ToUpper(verdict.Why[:1])+verdict.Why[1:]+".", "Change the size in the manifest, which rolls out new pods.")
+	f.Patchable = slices.ContainsFunc(w.containers, w.patches) && rules.Resizing(w.resize(w.current), nil).Effect != podrules.Refused
+	return f
+}
+
+func (w *sizedWorkload) stuckResize(now time.Time) *Finding {
+	stuck := slices.DeleteFunc(slices.Clone(w.Pods), func(p Pod) bool { return !p.Stuck(now) })
+	if len(stuck) == 0 {
+		return nil
+	}
+	pod := stuck[0]
+	evidence := fmt.Sprintf("The resize of pod %s is %s", pod.Name, pod.Resize.State)
+	if !pod.Resize.Since.IsZero() {
+		evidence += ", and has been for " + units.Duration(now.Sub(pod.Resize.Since))
+	}
+	if pod.Resize.Message != "" {
+		evidence += ": " + strings.TrimSuffix(pod.Resize.Message, ".")
+	}
+	if len(stuck) > 1 {
+		evidence += fmt.Sprintf(". In all, %d pods are stuck", len(stuck))
+	}
+	mend := "Read the pod's events: a memory limit is not lowered below present usage. Deleting the pod gives a new one."
+	if pod.Resize.State == podrules.Infeasible || pod.Resize.State == podrules.Deferred {
+		mend = "Ask for less, make room on the node, or delete the pod so that its successor is scheduled elsewhere."
+	}
+	f := w.finding(nil, StuckResize, Warning, evidence+".", mend)
+	f.Pod, f.Node = pod.Name, pod.Node
+	return f
+}

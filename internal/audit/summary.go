@@ -1,0 +1,192 @@
+package audit
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rightsizer/rightsizer/internal/audit/packing"
+	"github.com/rightsizer/rightsizer/internal/podrules"
+	"github.com/rightsizer/rightsizer/internal/units"
+)
+
+// Shares of allocatable. Between healthyFrom and packing.Fill is healthy; above
+// brittleFrom the pods of a lost node have nowhere to go.
+const (
+	healthyFrom = 0.6
+	brittleFrom = 0.9
+)
+
+const hoursPerMonth = 730
+
+func (a *Audit) provenance() Provenance {
+	p := Provenance{Source: FromNowhere, Containers: map[Source]int{}, TooLittle: true}
+	for _, w := range a.workloads {
+		for _, c := range w.containers {
+			p.Containers[c.Source]++
+			p.TooLittle = p.TooLittle && c.confidence != HighConfidence
+		}
+	}
+	names := map[Source]string{FromPrometheus: "Prometheus (" + a.fleet.Prometheus + ")", FromCheckpoints: "VPA checkpoints", FromLiveSample: "one live sample"}
+	var parts []string
+	most := 0
+	for _, source := range []Source{FromPrometheus, FromCheckpoints, FromLiveSample} {
+		n := p.Containers[source]
+		if n > most {
+			p.Source, most = source, n
+		}
+		if n > 0 {
+			parts = append(parts, names[source]+" for "+units.Count(n, "container"))
+		}
+	}
+	p.Description = "No usage was found."
+	if len(parts) > 0 {
+		if n := p.Containers[FromNowhere]; n > 0 {
+			parts = append(parts, "nowhere for "+units.Count(n, "container"))
+		}
+		p.Description = "Usage comes from " + strings.Join(parts, ", ") + "."
+	}
+	if p.TooLittle && len(parts) > 0 {
+		p.Description += " That is too little to size from: every recommendation here is a guess."
+	}
+	if p.TooLittle && len(a.workloads) > 0 {
+		p.Description += " Pass --prometheus-address, or run the recommender with --create-vpas for a day."
+	}
+	return p
+}
+
+func (a *Audit) summarize(usage Provenance) Summary {
+	s := Summary{Workloads: len(a.workloads)}
+	var allocatable, requested, after podrules.Resources
+	var used [podrules.NumResources]float64
+	var resized []packing.Pod
+	for _, n := range a.fleet.Nodes {
+		allocatable = allocatable.Plus(n.Allocatable)
+	}
+	for _, w := range a.workloads {
+		if w.confidence != HighConfidence {
+			s.LowConfidence++
+		}
+		for _, pod := range w.Pods {
+			next := pod.Pod
+			if w.confidence == HighConfidence || usage.TooLittle {
+				next.Pod = w.resize(next.Pod)
+			}
+			s.Pods++
+			s.QoS.add(pod.QoS())
+			s.QoSAfter.add(next.QoS())
+			if !pod.Deleting {
+				after, resized = after.Plus(next.Request()), append(resized, next)
+			}
+			if pod.Node == "" {
+				s.PendingPods++
+				continue
+			}
+			requested = requested.Plus(pod.Request())
+			for _, c := range w.containers {
+				if pod.Phase == corev1.PodRunning && pod.Container(c.Name) != nil {
+					used[podrules.CPU] += c.CPU.Mean
+					used[podrules.Memory] += c.Memory.Mean
+				}
+			}
+		}
+	}
+	totals := func(r podrules.Resource, unit float64) Totals {
+		whole, now, then := float64(allocatable.Get(r)), float64(requested.Get(r)), float64(after.Get(r))
+		return Totals{
+			Allocatable: whole / unit, Requested: now / unit, Used: math.Round(used[r]) / unit, RequestedAfter: then / unit,
+			Allocated: fraction(now, whole), Utilized: fraction(used[r], whole), AllocatedAfter: fraction(then, whole),
+		}
+	}
+	s.CPU, s.Memory = totals(podrules.CPU, 1000), totals(podrules.Memory, 1)
+	if len(a.fleet.Nodes) > 0 && a.fleet.Scope == (Scope{}) && !a.fleet.NoPods {
+		packed := packing.Pack(a.fleet.Nodes, resized)
+		s.Nodes = &Nodes{Present: len(a.fleet.Nodes), Needed: len(packed.Nodes), Unplaced: packed.Unplaced}
+		if p := a.options.Prices; p.Node+p.Core+p.GiB > 0 {
+			now, then := p.monthly(a.fleet.Nodes), p.monthly(packed.Nodes)
+			s.Cost = &Cost{Currency: p.Currency, Present: now / 100, After: then / 100, Saved: (now - then) / 100}
+		}
+	}
+	s.Verdict, s.Diagnosis = diagnose(&s, usage)
+	if a.fleet.NoPods {
+		s.Diagnosis = "Pods could not be read, so there is no diagnosis. The findings are those of the workloads' templates."
+	}
+	return s
+}
+
+func (q *QoSCount) add(class corev1.PodQOSClass) {
+	switch class {
+	case corev1.PodQOSGuaranteed:
+		q.Guaranteed++
+	case corev1.PodQOSBurstable:
+		q.Burstable++
+	case corev1.PodQOSBestEffort:
+		q.BestEffort++
+	}
+}
+
+// monthly returns the nodes' cost in whole hundredths.
+func (p Prices) monthly(nodes []*packing.Node) float64 {
+	var hourly float64
+	for _, n := range nodes {
+		hourly += p.Node + p.Core*float64(n.Allocatable.CPU)/1000 + p.GiB*float64(n.Allocatable.Memory)/(1<<30)
+	}
+	return math.Round(hourly * hoursPerMonth * 100)
+}
+
+// diagnose gives the verdict, and a text whose first sentence can stand alone.
+func diagnose(s *Summary, usage Provenance) (Verdict, string) {
+	switch {
+	case s.Pods == 0:
+		return NoVerdict, "No running pods were found."
+	case s.Nodes == nil && usage.Source == FromNowhere:
+		return NoVerdict, fmt.Sprintf("These pods request %s of CPU and %s of memory. Their usage is unknown.", units.CPU(s.CPU.Requested), units.Memory(s.Memory.Requested))
+	case s.Nodes == nil:
+		return NoVerdict, fmt.Sprintf("These pods request %s of CPU and use %s, and request %s of memory and use %s. Right-sized they would request %s and %s. "+
+			"Whether the cluster lacks capacity can be said only from all of its pods and nodes.", units.CPU(s.CPU.Requested), units.CPU(s.CPU.Used),
+			units.Memory(s.Memory.Requested), units.Memory(s.Memory.Used), units.CPU(s.CPU.RequestedAfter), units.Memory(s.Memory.RequestedAfter))
+	}
+	now, after := max(s.CPU.Allocated, s.Memory.Allocated), max(s.CPU.AllocatedAfter, s.Memory.AllocatedAfter)
+	// The text is about the resource that binds: the one short after right-sizing, else the fuller one now.
+	name, t := "CPU", s.CPU
+	if after > packing.Fill && s.Memory.AllocatedAfter == after || after <= packing.Fill && s.Memory.Allocated > s.CPU.Allocated {
+		name, t = "memory", s.Memory
+	}
+	if usage.Source == FromNowhere {
+		return NoVerdict, fmt.Sprintf("%s of %s is allocated. Without usage there is no telling whether it is needed.", units.Percent(t.Allocated), name)
+	}
+	facts := fmt.Sprintf("%s of %s is allocated and %s is used", units.Percent(t.Allocated), name, units.Percent(t.Utilized))
+
+	var verdict Verdict
+	var text string
+	switch {
+	case after > packing.Fill && now > packing.Fill && t.Utilized < healthyFrom/2 && s.LowConfidence > 0 && !usage.TooLittle:
+		verdict, text = RequestsProblem, "This looks like a problem of requests, but much of the fleet cannot be sized yet"
+	case after > packing.Fill && now > packing.Fill:
+		verdict, text = CapacityProblem, "This is a problem of capacity, not of requests"
+	case after > packing.Fill:
+		verdict, text = UnderRequested, "Low requests hide a problem of capacity"
+	case now > packing.Fill:
+		verdict, text = RequestsProblem, "This is a problem of requests, not of capacity"
+	case now < healthyFrom && after < healthyFrom:
+		verdict, text = SpareCapacity, "There is capacity to spare"
+	case after < healthyFrom*0.75:
+		verdict, text = RequestsProblem, "Allocation looks healthy, but this is a problem of requests"
+	default:
+		verdict, text = Healthy, "Neither requests nor capacity are a problem"
+	}
+	text += ": " + facts + "."
+	if now > brittleFrom {
+		text += " Above 90% allocated, the cluster cannot lose a node."
+	}
+	text += fmt.Sprintf(" Right-sized, the pods would request %s of CPU and %s of memory (60 to 80%% is healthy), and need %s where there are %d.",
+		units.Percent(s.CPU.AllocatedAfter), units.Percent(s.Memory.AllocatedAfter), units.Count(s.Nodes.Needed, "node"), s.Nodes.Present)
+	if usage.TooLittle {
+		text += " All this is a guess from too little usage."
+	} else if s.LowConfidence > 0 {
+		text += " That counts " + units.Count(s.LowConfidence, "workload") + " with too little history at the present size."
+	}
+	return verdict, text
+}

@@ -1,0 +1,184 @@
+// Package survey reads a cluster once, for an audit. It only gets and lists.
+// What it cannot read, it names and goes on without.
+package survey
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/rightsizer/rightsizer/internal/audit"
+	"github.com/rightsizer/rightsizer/internal/audit/packing"
+	"github.com/rightsizer/rightsizer/internal/mirror"
+	"github.com/rightsizer/rightsizer/internal/sizing"
+	"github.com/rightsizer/rightsizer/internal/workload"
+	"github.com/rightsizer/rightsizer/metricsource"
+)
+
+// Config says what to read.
+type Config struct {
+	Cluster *rest.Config
+	// Namespace is the one to read, or empty for all. If all may not be read, Home is read instead.
+	Namespace, Home string
+	// Selector picks workloads by their own labels or their pods'. It may be nil.
+	Selector labels.Selector
+	// Sources are those to take usage from. Each container gets the best that has any.
+	Sources []audit.Source
+	// Prometheus is looked for among the Services if it has no address.
+	Prometheus metricsource.PrometheusConfig
+	// SizingFlags are those that the user gave. They win over a checkpoint's.
+	SizingFlags map[string]string
+	// Access also reads RBAC, for who may resize pods.
+	Access bool
+	// Progress, if set, is told of each slow step.
+	Progress func(step string)
+}
+
+type reader struct {
+	Config
+	client   kubernetes.Interface
+	settings *sizing.Settings
+	cache    *workload.Cache
+	fleet    *audit.Fleet
+	owners   map[types.NamespacedName]*audit.Workload // of pods, those that have ended too
+}
+
+// Read surveys the cluster. It fails only if there is nothing to report on.
+func Read(ctx context.Context, config Config) (*audit.Fleet, error) {
+	settings, err := sizing.Parse(config.SizingFlags)
+	if err != nil {
+		return nil, err
+	}
+	binary := rest.CopyConfig(config.Cluster)
+	binary.ContentType, binary.WarningHandler = runtime.ContentTypeProtobuf, rest.NoWarnings{}
+	client, err := kubernetes.NewForConfig(binary)
+	if err != nil {
+		return nil, fmt.Errorf("making a client: %w", err)
+	}
+	if config.Progress == nil {
+		config.Progress = func(string) {}
+	}
+	r := &reader{Config: config, client: client, settings: settings, fleet: &audit.Fleet{Now: time.Now(), Scope: audit.Scope{Namespace: config.Namespace}}}
+	if r.Selector != nil {
+		r.fleet.Scope.Selector = r.Selector.String()
+	}
+	if err := r.connect(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.readWorkloads(ctx); err != nil {
+		return nil, err
+	}
+	r.readSurroundings(ctx)
+	if r.Access {
+		r.readAccess(ctx)
+	}
+	if err := r.readUsage(ctx); err != nil {
+		return nil, err
+	}
+	return r.fleet, ctx.Err()
+}
+
+// connect fails early if there is no cluster, and narrows the scope to what the user may read.
+func (r *reader) connect(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	body, err := r.client.Discovery().RESTClient().Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("reaching the cluster: %w", err)
+	}
+	var info version.Info
+	if err == nil && json.Unmarshal(body, &info) == nil {
+		r.fleet.Cluster.Version = info.GitVersion
+	}
+	if r.Namespace == "" && r.Home != "" {
+		if _, err := r.client.CoreV1().Pods("").List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsForbidden(err) {
+			r.fleet.Scope.Namespace = r.Home
+			r.miss("pods of all namespaces", err, "only namespace "+r.Home+" is covered; -n names another")
+		}
+	}
+	return nil
+}
+
+func (r *reader) readSurroundings(ctx context.Context) {
+	f := r.fleet
+	var faults []error
+	f.Rules, faults = workload.LoadCluster(ctx, r.client, f.Scope.Namespace, r.cache)
+	if f.Rules.Minor() > 0 {
+		f.Cluster.InPlaceResize = new(f.Rules.ResizesInPlace())
+	}
+	var nodes []*packing.Node
+	nodesErr := mirror.Mirror[*corev1.Node]{
+		Name: "nodes", Source: mirror.Typed[*corev1.Node](r.client.CoreV1().Nodes()),
+		Put: func(node *corev1.Node) { nodes = append(nodes, packing.NewNode(node)) },
+	}.List(ctx)
+	if nodesErr == nil {
+		f.Nodes = nodes
+	}
+	ranges, rangesErr := list[*corev1.LimitRange](ctx, "limitranges", r.client.CoreV1().LimitRanges(f.Scope.Namespace))
+	if rangesErr == nil {
+		f.LimitRanges = map[string][]*corev1.LimitRange{}
+		for _, l := range ranges {
+			f.LimitRanges[l.Namespace] = append(f.LimitRanges[l.Namespace], l)
+		}
+	}
+	r.missLists(append(faults, nodesErr, rangesErr)...)
+}
+
+func list[T mirror.Object, L mirror.List](ctx context.Context, resource string, client mirror.Client[L]) ([]T, error) {
+	var all []T
+	err := mirror.Mirror[T]{Name: resource, Source: mirror.Typed[T](client), Put: func(object T) { all = append(all, object) }}.List(ctx)
+	return all, err
+}
+
+// miss notes what could not be read. Things that are missed for one reason and to one effect share a note.
+func (r *reader) miss(what string, err error, without string) {
+	reason := strings.TrimSuffix(err.Error(), ".")
+	if apierrors.IsForbidden(err) {
+		reason = "forbidden"
+	} else if apierrors.IsNotFound(err) {
+		reason = "not installed"
+	}
+	i := slices.IndexFunc(r.fleet.Unread, func(u audit.Unread) bool { return u.Reason == reason && u.Without == without })
+	if i < 0 {
+		r.fleet.Unread = append(r.fleet.Unread, audit.Unread{What: what, Reason: reason, Without: without})
+	} else if u := &r.fleet.Unread[i]; !slices.Contains(strings.Split(u.What, ", "), what) {
+		u.What += ", " + what
+	}
+}
+
+// missLists notes each error that is not nil under the resource that was being listed.
+func (r *reader) missLists(faults ...error) {
+	const rbac = "the list of who may resize pods is incomplete"
+	effects := map[string]string{
+		"pods":                     "only templates are judged",
+		"nodes":                    "there are no shares of capacity and no count of nodes needed",
+		"events":                   "evictions for memory are not counted",
+		"limitranges":              "LimitRanges are neither checked nor respected",
+		"resourcequotas":           "recommendations may exceed a quota",
+		"horizontalpodautoscalers": "conflicts with HPAs are not found",
+		"verticalpodautoscalers":   "their settings and checkpoints are not used",
+		"roles":                    rbac, "rolebindings": rbac, "clusterroles": rbac, "clusterrolebindings": rbac,
+	}
+	for _, err := range faults {
+		if failed, ok := errors.AsType[*mirror.ListError](err); ok {
+			r.miss(failed.Resource, failed.Err, cmp.Or(effects[failed.Resource], "some pods may not be traced to their workloads"))
+		} else if err != nil {
+			r.miss("the server's version", err, "whether pods can be resized in place is unknown")
+		}
+	}
+}
