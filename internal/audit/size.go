@@ -7,13 +7,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/rightsizer/rightsizer/internal/advice"
 	"github.com/rightsizer/rightsizer/internal/podrules"
 	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/internal/units"
-	"github.com/rightsizer/rightsizer/internal/workload"
 )
 
 type sizedWorkload struct {
@@ -64,13 +62,16 @@ func (a *Audit) size(w *Workload) *sizedWorkload {
 			continue
 		}
 		c.Record = *record
-		c.Explanation = c.History.Explain(c.Settings, sizing.Present{Containers: len(s.current.Containers), Request: c.Request, Limit: c.Limit, CronJob: w.Kind == workload.CronJob})
-		if j := slices.IndexFunc(advised.Containers, func(found advice.Container) bool { return found.Name == c.Name }); j >= 0 {
+		j := slices.IndexFunc(advised.Containers, func(found advice.Container) bool { return found.Name == c.Name })
+		if j < 0 {
+			c.Explanation = c.History.Explain(c.Settings, sizing.Present{Containers: len(s.current.Containers), Request: c.Request, Limit: c.Limit})
+		} else {
+			c.Explanation = c.History.Explain(c.Settings, advised.Containers[j].Present)
 			c.confidence = HighConfidence
 			if c.Need.LowConfidence || c.Source == FromLiveSample || c.Samples == 0 {
 				c.confidence = LowConfidence
 			}
-			a.decide(s, c, advised.Containers[j].Recommendation)
+			a.decide(s, c, &advised.Containers[j])
 			if s.confidence != LowConfidence && (s.template == nil || s.template.Container(c.Name) != nil) {
 				s.confidence = c.confidence
 			}
@@ -80,12 +81,11 @@ func (a *Audit) size(w *Workload) *sizedWorkload {
 }
 
 func (a *Audit) adviceInput(w *sizedWorkload) advice.Input {
-	vpa := *w.Sizer()
+	vpa := w.Sizer()
 	in := advice.Input{
-		VPA: &vpa, Previous: podrules.Recommendations(&vpa), Template: w.Template, Kind: w.Kind, Replicas: w.Replicas,
+		VPA: vpa, Previous: podrules.Recommendations(vpa), Template: w.Template, Kind: w.Kind, Replicas: w.Replicas,
 		Cluster: a.fleet.Rules, FitNodes: !a.options.AnyNodeSize, Now: a.fleet.Now,
 	}
-	vpa.Status = vpav1.VerticalPodAutoscalerStatus{}
 	for _, pod := range w.Pods {
 		in.Pods = append(in.Pods, pod.Pod.Pod)
 	}
@@ -101,7 +101,7 @@ func (a *Audit) adviceInput(w *sizedWorkload) advice.Input {
 
 // decide sets the container's target. A recommender's number is only a request;
 // here it becomes a limit too, so whatever would do harm that way is left alone.
-func (a *Audit) decide(w *sizedWorkload, c *sizedContainer, recommended sizing.Recommendation) {
+func (a *Audit) decide(w *sizedWorkload, c *sizedContainer, recommended *advice.Container) {
 	c.target = recommended.Target
 	leave := func(r podrules.Resource, why string) {
 		if c.target.Get(r) > 0 {
@@ -125,7 +125,7 @@ func (a *Audit) decide(w *sizedWorkload, c *sizedContainer, recommended sizing.R
 	}
 	for r := range podrules.NumResources {
 		if target, need := c.target.Get(r), recommended.Uncapped.Get(r); target > 0 && target != need {
-			c.capped = append(c.capped, fmt.Sprintf("Usage alone calls for %s of %s; %s makes it %s.", r.Format(need), r, binding(recommended.Binds, r), r.Format(target)))
+			c.capped = append(c.capped, fmt.Sprintf("The %s target is %s: %s.", r, r.Format(target), recommended.Reason(r)))
 		}
 	}
 	c.spareHeap(recommended.Uncapped.Memory)
@@ -150,21 +150,6 @@ func (c *sizedContainer) spareHeap(need int64) {
 		c.left = append(c.left, fmt.Sprintf("Its memory is %s, not %s, since its heap is taken to be %s of the limit. Declare a fixed heap, as with -Xmx, to size it closely.",
 			podrules.Memory.Format(safe), podrules.Memory.Format(c.target.Memory), units.Percent(share)))
 		c.target.Memory = safe
-	}
-}
-
-func binding(binds sizing.Binds, r podrules.Resource) string {
-	bind := binds.CPU
-	if r == podrules.Memory {
-		bind = binds.Memory
-	}
-	switch bind {
-	case sizing.BindLeast:
-		return "its declared heap or a LimitRange"
-	case sizing.BindMost, "":
-		return "the room that nodes, quotas and LimitRanges leave"
-	default:
-		return "the rule \"" + string(bind) + "\""
 	}
 }
 

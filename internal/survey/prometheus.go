@@ -126,7 +126,7 @@ func (r *reader) readHistory(ctx context.Context, prometheus *metricsource.Prome
 		container string
 	}
 	query := metricsource.HistoryQuery{Namespace: namespace, From: r.fleet.Now.Add(-prometheus.HistoryLength()), To: r.fleet.Now}
-	records, owners := map[key]*audit.Record{}, map[string]*audit.Workload{}
+	records, owners, started := map[key]*audit.Record{}, map[string]*audit.Workload{}, map[[2]string]time.Time{}
 	err := prometheus.History(ctx, query, func(chunk metricsource.HistoryChunk) error {
 		for i := range chunk.Series {
 			series := &chunk.Series[i]
@@ -142,7 +142,8 @@ func (r *reader) readHistory(ctx context.Context, prometheus *metricsource.Prome
 			if records[k] == nil {
 				records[k] = r.newRecord(w, series.Container, audit.FromPrometheus)
 			}
-			r.addSeries(records[k], w, series, prometheus.HistoryStep())
+			instance := [2]string{series.Pod, series.Container}
+			started[instance] = r.addSeries(records[k], w, series, prometheus.HistoryStep(), started[instance])
 		}
 		return nil
 	})
@@ -173,7 +174,34 @@ func (r *reader) ownerOf(namespace, pod string, workloads []*audit.Workload, bel
 	return nil
 }
 
-func (r *reader) addSeries(record *audit.Record, w *audit.Workload, series *metricsource.HistorySeries, step time.Duration) {
+// addSeries adds one chunk of one pod's container. started is when its present instance was first seen.
+func (r *reader) addSeries(record *audit.Record, w *audit.Workload, series *metricsource.HistorySeries, step time.Duration, started time.Time) (nowStarted time.Time) {
+	sample := sizing.Sample{Span: step, Started: started}
+	if w.Kind == workload.CronJob {
+		sample.Run = workload.RunID(series.Job())
+	}
+	shown := r.cache.PodKills(types.NamespacedName{Namespace: series.Namespace, Name: series.Pod})
+	kills := series.Kills
+	addKills := func(before time.Time) {
+		for ; len(kills) > 0 && kills[0].Time.Before(before); kills = kills[1:] {
+			kill := kills[0]
+			sample.Started = time.Time{}
+			// One that the pod still shows is counted from there. Prometheus hears of it later, in a crash loop by five minutes.
+			if !slices.ContainsFunc(shown, func(k workload.Kill) bool {
+				return k.Container == series.Container && !k.Evicted && kill.Time.Sub(k.Time).Abs() <= 2*step+5*time.Minute
+			}) {
+				id := workload.RunID(fmt.Sprint(series.Pod, kill.Time.Unix()))
+				record.History.AddKill(record.Settings, sizing.Kill{ID: id, Time: kill.Time, Request: int64(kill.Request), Limit: int64(kill.Limit), LastUsage: int64(kill.Usage)})
+			}
+		}
+	}
+	for _, point := range series.Points {
+		addKills(point.Time)
+		sample.Time, sample.CPU, sample.Memory, sample.Started = point.Time, point.CPU, point.Memory, cmp.Or(sample.Started, point.Time)
+		record.History.Add(record.Settings, sample)
+	}
+	addKills(r.fleet.Now)
+	return sample.Started
 }
 
 func (r *reader) readThrottling(ctx context.Context, prometheus *metricsource.Prometheus) error {
