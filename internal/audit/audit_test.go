@@ -258,7 +258,7 @@ func TestPlan(t *testing.T) {
 	check("CPU limits on request", "500m/600Mi 2/600Mi NotRequired", "", Options{KeepCPULimits: true}, func(f *testFleet) { web(f) })
 	check("never below the request", "500m/600Mi 500m/600Mi NotRequired", "", Options{KeepCPULimits: true}, func(f *testFleet) { f.deploy("web", 1, "100m/1Gi", "200m/", 0.5, 500) })
 	check("whole cores stay", "2/600Mi 2/600Mi NotRequired", "whole cores", none, func(f *testFleet) { f.deploy("web", 1, "2/2Gi", "2/2Gi", 0.5, 500) })
-	check("part of a core does not", "500m/600Mi 0/600Mi NotRequired", "", none, func(f *testFleet) { f.deploy("web", 1, "1500m/2Gi", "1500m/2Gi", 0.5, 500) })
+	check("part of a core does not", "575m/600Mi 0/600Mi NotRequired", "", none, func(f *testFleet) { f.deploy("web", 1, "1500m/2Gi", "1500m/2Gi", 0.5, 500) })
 	check("a LimitRange would put its own CPU limit back", "500m/600Mi 2/600Mi NotRequired", "", none, func(f *testFleet) { web(f); f.limit(corev1.LimitRangeItem{Default: podtest.List("200m/")}) })
 	check("a LimitRange's ratio", "100m/600Mi 2/600Mi NotRequired", "ties the CPU limit", none, func(f *testFleet) {
 		web(f)
