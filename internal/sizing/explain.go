@@ -49,7 +49,7 @@ func (h *History) Explain(s *Settings, p Present) Explanation {
 		Need: scratch.Need(s, p), Held: h.Held(), OtherSettings: h.digest != 0 && h.digest != s.digest,
 		First: h.first(), Last: h.Last(), Samples: h.samples, Hours: int(max(h.cpu.clock.hours, h.memory.clock.hours)),
 	}
-	e.CPU = scratch.cpu.explain(scratch.cpuTerms(s, &p), 1, cpuFall, cpuRise)
+	e.CPU = scratch.cpu.explain(scratch.cpuTerms(s, &p), 1, cpuFall, scratch.cpuRise(s, maxAmount))
 	e.Memory = scratch.memory.explain(scratch.memoryTerms(s, &p), mi, memoryFall, memoryRise)
 	e.Peak, e.PeakTime = h.peak(s)
 	for _, run := range h.runs {

@@ -3,7 +3,7 @@ package sizing
 const (
 	// Below fullShare of the limit the rule asks for no more, so nothing can spiral.
 	fullShare = 0.85
-	// Right after a raise the peak guard leaves usage below 0.9 of the limit, unless it follows.
+	// Right after a raise the rule leaves lasting usage below 0.9 of the limit, unless it follows.
 	refilledShare = 0.92
 	refillTime    = 30 * minute
 	// Usage that passes every share seen so far by this much is pushing, not following.

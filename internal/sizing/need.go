@@ -10,6 +10,7 @@ import (
 const (
 	memoryRise, memoryFall = 1.03, 0.90
 	cpuRise, cpuFall       = 1.10, 0.85
+	cpuShortRise           = 1.03
 	boundDrift             = 1.3
 )
 
@@ -67,6 +68,8 @@ type Need struct {
 	Growth        Growth
 
 	cpu, memory held
+	// danger is the most memory that is known to be too little: the peak, or a recent kill.
+	danger int64
 }
 
 // held is a resource's published numbers.
@@ -87,7 +90,7 @@ func (h *History) Need(s *Settings, p Present) Need {
 	if n.CPU.Kind != "" || n.Memory.Kind != "" {
 		h.digest = s.digest
 	}
-	h.cpu.hold(&s.cpu, n.CPU, cpuRise, cpuFall)
+	h.cpu.hold(&s.cpu, n.CPU, h.cpuRise(s, n.CPU.Value), cpuFall)
 	h.memory.hold(&s.memory, n.Memory, memoryRise, memoryFall)
 	h.holdBounds(s, n.CPU.Kind == CPULimit)
 	if h.cpu.held != cpuBefore || h.memory.held != memoryBefore || h.digest != digestBefore {
@@ -106,6 +109,7 @@ func (h *History) Need(s *Settings, p Present) Need {
 		n.memory, n.Uncapped.Memory, n.LowConfidence = h.memory.held, h.memory.held.target, n.LowConfidence || !warm
 		n.KillFloor = roundUp(ceil(max(memoryTerms[2].Value, memoryTerms[3].Value)), s.memory.step)
 		n.KillLevel = h.recentKill()
+		n.danger = max(n.KillLevel, ceil(memoryTerms[1].Base))
 		want := h.wantedMemory(s, &p, &n)
 		want.keep(s, &s.memory, warm, p.Request.Memory, n.memory.highest)
 		n.Wanted.Memory, n.Binds.Memory = want.value, want.bind
@@ -143,13 +147,24 @@ func (h *History) recentKill() int64 {
 	return max(h.kills.last.value, h.kills.surge.value)
 }
 
-// hold moves the target if the need has left its band. Kills and floors are not kept waiting.
+// cpuRise narrows the hold when usage is above the target twice as often as the
+// percentile allows. For even usage, a target 9% too low is too low all the time.
+func (h *History) cpuRise(s *Settings, need float64) float64 {
+	target := float64(h.cpu.held.target)
+	if need > target*cpuShortRise && h.cpu.histogram.Quantile(2*s.cpu.percentile-1) > target {
+		return cpuShortRise
+	}
+	return cpuRise
+}
+
+// hold moves the target if the need has left its band. Kills, floors and a peak
+// above the target are not kept waiting.
 func (u *usage) hold(r *resourceRule, decides Term, rise, fall float64) {
 	if decides.Kind == "" {
 		return
 	}
 	need, target := max(decides.Value, 1), float64(u.held.target)
-	if decides.Kind == OOMFloor || decides.Kind == OOMSurge || decides.Kind == PodFloor {
+	if decides.Kind == OOMFloor || decides.Kind == OOMSurge || decides.Kind == PodFloor || decides.Kind == Peak && decides.Base > target {
 		rise = 1
 	}
 	if next := roundUp(ceil(need), r.step); next != u.held.target && (need > target*rise || float64(next) < target*fall) {

@@ -38,11 +38,7 @@ func (n Need) Recommend(s *Settings, least, most podrules.Resources) Recommendat
 		a := amount{n.Wanted.Memory, n.Binds.Memory}
 		a.fit(least.Memory, most.Memory, minAllowed.Memory, maxAllowed.Memory)
 		r.Target.Memory, r.Binds.Memory, r.Lower.Memory = a.value, a.bind, a.value
-		if s.evicts {
-			lower := roundUp(scale(a.value, 1/evictionSlack), s.memory.step)
-			if n.KillLevel > 0 && a.value > n.KillLevel {
-				lower = max(lower, roundUp(n.KillLevel+1, s.memory.step))
-			}
+		if lower := roundUp(scale(a.value, 1/evictionSlack), s.memory.step); s.evicts && lower > n.danger {
 			r.Lower.Memory = min(max(lower, least.Memory, minAllowed.Memory), a.value)
 		}
 		r.Upper.Memory = upperBound(a.value, n.memory.upper, s.memory.step, maxAllowed.Memory)

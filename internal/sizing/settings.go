@@ -35,10 +35,11 @@ type resourceRule struct {
 
 // rule holds the values of the settings table.
 type rule struct {
-	cpu, memory                                        resourceRule
-	cpuLowerPercentile, peakMargin, bumpRatio, minBump float64
-	interval, intervals, warmUp                        int64
-	peakGuard, growthCap, integerCPU, ignoreHPA        bool
+	cpu, memory                                   resourceRule
+	cpuLowerPercentile, peakMargin, spikeHeadroom float64
+	bumpRatio, minBump                            float64
+	interval, intervals, warmUp                   int64
+	peakGuard, growthCap, integerCPU, ignoreHPA   bool
 	// digest tells a History that the settings have changed, also across a restart.
 	digest uint32
 }

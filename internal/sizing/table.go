@@ -44,8 +44,10 @@ func Table() []Setting {
 
 		define("memory-peak-guard", "true", "", boolean(), func(r *rule, v bool) { r.peakGuard = v },
 			"Keep the memory target above the highest sample of the peak window. Turn it off only where the limit is well above the request."),
-		define("memory-peak-margin-fraction", "0.12", "", number(0, 100), func(r *rule, v float64) { r.peakMargin = v },
-			"Headroom added to the highest sample of the peak window."),
+		define("memory-peak-margin-fraction", "0.06", "", number(0, 100), func(r *rule, v float64) { r.peakMargin = v },
+			"Least headroom above the highest sample of the peak window."),
+		define("memory-spike-headroom", "300Mi", "", quantity(maxMemory), func(r *rule, v float64) { r.spikeHeadroom = v },
+			"A spike gets as much headroom again as it rose above p90 of usage, up to this much."),
 		define("memory-aggregation-interval", "24h", "24h", duration(time.Second, 10*year), func(r *rule, v int64) { r.interval = v },
 			"Multiplied by memory-aggregation-interval-count, the peak window: how long a peak or an OOM kill counts."),
 		define("memory-aggregation-interval-count", "14", "8", integer(1, maxIntervals), func(r *rule, v int64) { r.intervals = v },

@@ -88,13 +88,21 @@ func (h *History) peak(s *Settings) (float64, time.Time) {
 	return h.peaks.Max(h.memory.clock.since(s.window()))
 }
 
+// headroom is how much higher the next peak may be. A spike stands on the usual load,
+// which gets its margin; and spikes vary in size, which matters most to small containers.
+// With usage of 400Mi and a spike to 1000Mi it is max(60, 80, min(600, 300)) = 300Mi.
+func (h *History) headroom(s *Settings, peak float64) float64 {
+	usual, busy := min(h.memory.histogram.Quantile(0.5)*mi, peak), h.memory.histogram.Quantile(0.9)*mi
+	return max(peak*s.peakMargin, usual*s.memory.margin, min(peak-busy, s.spikeHeadroom))
+}
+
 func (h *History) memoryTerms(s *Settings, p *Present) (ts terms) {
 	if !h.memory.histogram.Empty() {
 		q := h.memory.histogram.Quantile(s.memory.percentile) * mi
 		ts[0] = Term{Kind: Percentile, Base: q, Value: q * (1 + s.memory.margin), percentile: s.memory.percentile}
 	}
 	if peak, at := h.peak(s); peak > 0 && s.peakGuard {
-		ts[1] = Term{Kind: Peak, Base: peak, Value: peak * (1 + s.peakMargin), Left: seconds(h.left(at.Unix(), s.window()))}
+		ts[1] = Term{Kind: Peak, Base: peak, Value: peak + h.headroom(s, peak), Left: seconds(h.left(at.Unix(), s.window()))}
 	}
 	ts[2], ts[3] = h.killTerms(s)
 	if v := float64(h.restored.value); v > 0 {

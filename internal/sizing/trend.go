@@ -126,7 +126,7 @@ func (h *History) judgeRamp(s *Settings, i int) {
 		return
 	}
 	if leak && tr.leakLimit == 0 {
-		tr.leakLimit = 2 * min(max(h.memory.held.target, ceil(peak*(1+s.peakMargin))), maxMemory)
+		tr.leakLimit = 2 * min(max(h.memory.held.target, ceil(peak+h.headroom(s, peak))), maxMemory)
 	}
 	tr.evidence, tr.lasts, tr.level = tr.seen, max(tr.lasts, day, 2*rampPoints*width), tr.usage
 	// The rate is held like a target, since it is published in a condition.
