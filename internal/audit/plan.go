@@ -8,8 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/rightsizer/rightsizer/internal/names"
 	"github.com/rightsizer/rightsizer/internal/podrules"
 	"github.com/rightsizer/rightsizer/internal/workload"
 )
@@ -179,7 +181,7 @@ func (w *sizedWorkload) newVPA(recommender string, neighbours []*sizedWorkload) 
 	if w.VPA != nil && w.VPA.Labels[originLabel] == origin {
 		name = w.VPA.Name
 	} else if slices.ContainsFunc(neighbours, func(n *sizedWorkload) bool { return n != w && n.Name == name || n.VPA != nil && n.VPA.Name == name }) {
-		name += "-" + strings.ToLower(w.Kind) + "-vpa"
+		name = names.Fit(name+"-"+strings.ToLower(w.Kind)+"-vpa", validation.DNS1123SubdomainMaxLength)
 	}
 	mode := vpav1.UpdateModeInPlaceOrRecreate
 	if w.runsOnce() {

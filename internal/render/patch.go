@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"path"
 	"regexp"
@@ -16,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/rightsizer/rightsizer/internal/audit"
+	"github.com/rightsizer/rightsizer/internal/names"
 )
 
 // PatchMark is a line at the top of every file of a patch.
@@ -137,10 +137,7 @@ func shellWord(text string) string {
 
 // patchFileName keeps within the 255 bytes that file systems allow.
 func patchFileName(kind, name string) string {
-	if len(name) > 200 {
-		name = fmt.Sprintf("%s-%08x", name[:200], crc32.ChecksumIEEE([]byte(name)))
-	}
-	return strings.ToLower(kind) + "-" + name + ".yaml"
+	return strings.ToLower(kind) + "-" + names.Fit(name, 200) + ".yaml"
 }
 
 // component is a kustomize Component.

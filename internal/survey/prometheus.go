@@ -190,7 +190,7 @@ func (r *reader) addSeries(record *audit.Record, w *audit.Workload, series *metr
 			if !slices.ContainsFunc(shown, func(k workload.Kill) bool {
 				return k.Container == series.Container && !k.Evicted && kill.Time.Sub(k.Time).Abs() <= 2*step+5*time.Minute
 			}) {
-				id := workload.RunID(fmt.Sprint(series.Pod, kill.Time.Unix()))
+				id := workload.KillID(series.Pod, uint32(kill.Time.Unix())) //nolint:gosec // only an identity
 				record.History.AddKill(record.Settings, sizing.Kill{ID: id, Time: kill.Time, Request: int64(kill.Request), Limit: int64(kill.Limit), LastUsage: int64(kill.Usage)})
 			}
 		}

@@ -1,0 +1,271 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox"
+	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+	"github.com/rightsizer/rightsizer/internal/audit"
+)
+
+// reportFrom reads the JSON of a run that must have succeeded.
+func reportFrom(t *testing.T, run outcome) *audit.Report {
+	t.Helper()
+	var report audit.Report
+	if err := json.Unmarshal([]byte(run.stdout), &report); err != nil || run.status != 0 {
+		t.Fatalf("status %d, %v: %s", run.status, err, run.stderr)
+	}
+	return &report
+}
+
+func (s *scene) report(args ...string) *audit.Report {
+	s.t.Helper()
+	return reportFrom(s.t, s.cli(append([]string{"report", "-n", s.Name, "-o", "json"}, args...)...))
+}
+
+// findingsOf lists a report's findings in a namespace as KIND:WORKLOAD, sorted.
+func findingsOf(report *audit.Report, keep func(audit.Finding) bool) string {
+	var found []string
+	for _, f := range report.Findings {
+		if f.Namespace != "" && keep(f) {
+			found = append(found, string(f.Kind)+":"+f.Workload)
+		}
+	}
+	slices.Sort(found)
+	return strings.Join(slices.Compact(found), " ")
+}
+
+func rowOf(t *testing.T, report *audit.Report, workload string) audit.Container {
+	t.Helper()
+	i := slices.IndexFunc(report.Containers, func(c audit.Container) bool { return c.Workload == workload })
+	if i < 0 {
+		t.Fatalf("the report lacks %s: %+v", workload, report.Containers)
+	}
+	return report.Containers[i]
+}
+
+func sameInReport[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+// neglect fills the scene with badly sized workloads, and their checkpoints with
+// two days of usage. It returns their manifests, as a repository would hold them.
+func (s *scene) neglect(recommenderFlags ...string) (manifests string) {
+	s.t.Helper()
+	copied := sim.Container("app", "cpu=100m memory=128Mi", "cpu=2 memory=2Gi")
+	python := sim.Container("app", "cpu=1 memory=1Gi", "")
+	python.Command = []string{"python3", "worker.py"}
+	proxy := sim.Container("proxy", "cpu=1 memory=1Gi", "cpu=1 memory=1Gi")
+	proxy.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	worker := sim.StatefulSet("worker", 1, python)
+	worker.Spec.Template.Spec.InitContainers = []corev1.Container{proxy}
+	s.Use("worker", "proxy", sim.Steady(0.01, 60*sim.Mi))
+	workloads := []sandbox.Object{
+		sim.Deployment("web", 2, copied), sim.Deployment("api", 1, copied), sim.Deployment("auth", 1, copied), worker,
+		sim.Deployment("free", 1, sim.Container("app", "", "")), sim.Deployment("pinned", 1, sim.Container("app", "cpu=2 memory=8Gi", "cpu=2 memory=8Gi")),
+	}
+	for i, w := range workloads {
+		text, err := yaml.Marshal(w)
+		noError(s.t, err)
+		manifests += fmt.Sprintf("---\n%s", text)
+		if !strings.Contains(string(text), "\nkind: ") {
+			manifests += "apiVersion: apps/v1\nkind: " + sim.VPA(w, vpav1.UpdateModeOff).Spec.TargetRef.Kind + "\n"
+		}
+		s.Use(w.GetName(), "app", sim.Steady(0.2*float64(i+1), float64(100*(i+1))*sim.Mi))
+		s.create(w, sim.VPA(w, vpav1.UpdateModeOff))
+	}
+	s.pods("pinned", 1)
+	recommender := s.recommender(recommenderFlags...)
+	s.play(30*time.Hour, time.Hour)
+	s.awaitVPA("pinned", func(vpa *vpav1.VerticalPodAutoscaler) bool {
+		return vpa.Status.Recommendation != nil && conditionOf(vpa, vpav1.LowConfidence).Status != corev1.ConditionTrue
+	})
+	noError(s.t, recommender.Stop())
+	s.Use("young", "app", sim.Steady(0.1, 50*sim.Mi))
+	s.create(sim.Deployment("young", 1, sim.Container("app", "cpu=3 memory=100Mi", "")))
+	s.pods("young", 1)
+	return manifests
+}
+
+// onlyReads runs something as a new user who may do anything, and fails if that user tried to write.
+func (s *scene) onlyReads(run func(kubeconfig string)) {
+	s.t.Helper()
+	kubeconfig, err := s.cluster.KubeconfigFor(s.t.Context(), s.Name, "auditor")
+	noError(s.t, err)
+	s.kubectl("", "create", "clusterrolebinding", s.Name, "--clusterrole=cluster-admin", "--serviceaccount="+s.Name+":auditor")
+	eventually(s.t, func() error {
+		_, err := s.cluster.Kubectl(s.t.Context(), "", "auth", "can-i", "list", "pods", "--as=system:serviceaccount:"+s.Name+":auditor")
+		return err
+	})
+	run(kubeconfig)
+	requests, err := s.cluster.Requests(sandbox.Filter{User: "system:serviceaccount:" + s.Name + ":auditor"})
+	noError(s.t, err)
+	if len(requests) == 0 || slices.ContainsFunc(requests, sandbox.Request.IsWrite) {
+		s.t.Errorf("want reads and no writes, got %+v", requests)
+	}
+}
+
+func TestReportFromCheckpoints(t *testing.T) {
+	s := newScene(t)
+	s.neglect("--memory-margin-fraction=0.5")
+	var report *audit.Report
+	s.onlyReads(func(kubeconfig string) {
+		report = reportFrom(t, runCLI(t, kubeconfig, "report", "-n", s.Name, "-o", "json"))
+		sameInReport(t, runCLI(t, kubeconfig, "patch", "-n", s.Name, "-o", "kubectl", "--vpas", "--limit-ranges").status, 0)
+	})
+	sameInReport(t, report.Usage.Containers, map[audit.Source]int{audit.FromCheckpoints: 7, audit.FromLiveSample: 1})
+	sameInReport(t, report.Unread, []audit.Unread{})
+	sameInReport(t, report.Summary.QoS, audit.QoSCount{Guaranteed: 1, Burstable: 6, BestEffort: 1})
+	sameInReport(t, findingsOf(report, func(f audit.Finding) bool { return f.Severity != audit.Info }),
+		"BestEffort:free CopiedResources:api CopiedResources:auth CopiedResources:web EvictionRisk:api EvictionRisk:auth EvictionRisk:free "+
+			"OversizedMemoryLimit:api OversizedMemoryLimit:auth OversizedMemoryLimit:pinned OversizedMemoryLimit:web OversizedMemoryLimit:worker")
+	if holders := report.Cluster.ResizeHolders; !slices.ContainsFunc(holders, func(h audit.ResizeHolder) bool { return h.Subject == "ServiceAccount kube-system/vpa-updater" }) {
+		t.Errorf("pods/resize is held by %v", holders)
+	}
+
+	// The numbers are the recommender's, under its flags, unless the user asks with others.
+	for _, name := range []string{"web", "api", "free"} {
+		row, target := rowOf(t, report, name), recommendationOf(s.vpa(name), "app").Target
+		sameInReport(t, []float64{row.CPU.Recommended.Request, row.Memory.Recommended.Limit}, []float64{float64(target.Cpu().MilliValue()) / 1000, float64(target.Memory().Value())})
+	}
+	sameInReport(t, rowOf(t, report, "free").Memory.Recommended.Request, 750*sim.Mi)
+	other := s.report("-l", "app=free", "--memory-margin-fraction=1")
+	sameInReport(t, len(other.Containers), 1)
+	sameInReport(t, rowOf(t, other, "free").Memory.Recommended.Request, 1000*sim.Mi)
+
+	sameInReport(t, s.cli("report", "-n", s.Name, "--fail-on", "critical").status, 2)
+	sameInReport(t, s.cli("report", "-n", s.Name, "-l", "app=web", "--fail-on", "critical").status, 0)
+
+	plugins := t.TempDir()
+	noError(t, os.Symlink(binary(t), filepath.Join(plugins, "kubectl-rightsizer")))
+	if out := s.shell(plugins, "kubectl rightsizer report -n "+s.Name); !strings.Contains(out, s.Name+"/web/app") || strings.Contains(out, "\x1b") {
+		t.Errorf("the plugin wrote:\n%s", out)
+	}
+}
+
+// shell runs a command in dir as admin, with dir and kubectl on PATH.
+func (s *scene) shell(dir, command string) string {
+	s.t.Helper()
+	kubectl, err := sandbox.Program(s.t.Context(), "kubectl")
+	noError(s.t, err)
+	cmd := exec.CommandContext(s.t.Context(), "sh", "-ec", command)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "HOME="+s.t.TempDir(), "COLUMNS=", "KUBECONFIG="+s.cluster.Kubeconfig, "PATH="+dir+":"+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		s.t.Fatalf("%s: %v\n%s", command, err, out)
+	}
+	return string(out)
+}
+
+func TestPatchRemovesTheFindingsThatItAddresses(t *testing.T) {
+	check := func(name string, apply func(s *scene, dir, patch string)) {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			dir := t.TempDir()
+			noError(t, os.WriteFile(filepath.Join(dir, "workloads.yaml"), []byte(s.neglect()), 0o600))
+			const unmended = "CPULimit:pinned MemoryNotGuaranteed:young"
+			before := s.report()
+			sameInReport(t, findingsOf(before, func(f audit.Finding) bool { return !f.Patchable }), unmended)
+
+			apply(s, dir, binary(t)+" patch -n "+s.Name+" --limit-ranges")
+			var after *audit.Report
+			eventually(t, func() error {
+				after = s.report()
+				if left := findingsOf(after, func(audit.Finding) bool { return true }); left != unmended || after.Summary.Pods != before.Summary.Pods {
+					return fmt.Errorf("%d pods, with findings %s", after.Summary.Pods, left)
+				}
+				return nil
+			})
+			sameInReport(t, []float64{after.Summary.CPU.Requested, after.Summary.Memory.Requested}, []float64{before.Summary.CPU.RequestedAfter, before.Summary.Memory.RequestedAfter})
+			sameInReport(t, after.Summary.QoS, before.Summary.QoSAfter)
+		})
+	}
+	check("kubectl", func(s *scene, dir, patch string) {
+		if out := s.shell(dir, patch+" -o kubectl > apply.sh; sh apply.sh --dry-run=server"); !strings.Contains(out, "young (Deployment): low confidence") {
+			s.t.Errorf("it does not say what it skipped:\n%s", out)
+		}
+		s.shell(dir, patch+" -o kubectl --dir 'my patches'; './my patches/apply.sh'")
+	})
+	check("kustomize", func(s *scene, dir, patch string) {
+		s.shell(dir, fmt.Sprintf(`%[1]s --dir sizes
+echo '{namespace: %[2]s, resources: [workloads.yaml], components: [sizes/%[2]s]}' > kustomization.yaml
+kubectl apply --server-side --force-conflicts -k . --dry-run=server
+kubectl kustomize . > built.yaml; kubectl apply -f built.yaml --dry-run=client -o name | grep -q limitrange
+kubectl create -f built.yaml -l app.kubernetes.io/created-by
+kubectl replace -f built.yaml`, patch, s.Name))
+	})
+}
+
+func TestPatchWritesVPAsThatTheServerAccepts(t *testing.T) {
+	s := newScene(t)
+	s.Use("web", "app", sim.Steady(0.5, 500*sim.Mi))
+	s.create(sim.Deployment("web", 2, sim.Container("app", "cpu=1 memory=1Gi", "")))
+	s.pods("web", 2)
+	recommender := s.recommender("--create-vpas", "--warm-up=0s")
+	s.awaitVPA("rightsizer-deployment-web", func(*vpav1.VerticalPodAutoscaler) bool { return true })
+	s.play(3*time.Hour, time.Hour)
+	s.awaitMemory("rightsizer-deployment-web", "app", 600*sim.Mi, 600*sim.Mi)
+	noError(t, recommender.Stop())
+
+	// The whole fleet's component fits a base whose objects name their namespace.
+	s.shell(t.TempDir(), fmt.Sprintf(`%s patch -n %[2]s --vpas --dir sizes
+kubectl get deployment web -n %[2]s -o yaml > web.yaml
+echo '{resources: [web.yaml], components: [sizes]}' > kustomization.yaml
+kubectl apply --validate=strict -k .`, binary(t), s.Name))
+	sameInReport(t, *s.vpa("web").Spec.UpdatePolicy.UpdateMode, vpav1.UpdateModeInPlaceOrRecreate)
+	deployment, err := s.cluster.Kube.AppsV1().Deployments(s.Name).Get(t.Context(), "web", metav1.GetOptions{})
+	noError(t, err)
+	sameInReport(t, deployment.Spec.Template.Spec.Containers[0].Resources, sim.Container("app", "cpu=500m memory=600Mi", "memory=600Mi").Resources)
+}
+
+func TestDashboardWorksUnderStockRBAC(t *testing.T) {
+	s := newScene(t)
+	s.deploy("web", 2, vpav1.UpdateModeOff, sim.Steady(0.5, 500*sim.Mi), sim.Container("app", "cpu=1 memory=4Gi", "memory=4Gi"))
+	address, err := sandbox.FreeAddress()
+	noError(t, err)
+	s.recommender("--dashboard-address="+address, "--warm-up=0s")
+	s.play(3*time.Hour, time.Hour)
+	eventually(t, func() error {
+		_, err := s.cluster.VPA.AutoscalingV1().VerticalPodAutoscalerCheckpoints(s.Name).Get(t.Context(), "web-app", metav1.GetOptions{})
+		return err
+	})
+	get := func(path string) string {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+path, nil)
+		noError(t, err)
+		answer, err := http.DefaultClient.Do(request)
+		noError(t, err)
+		body, err := io.ReadAll(answer.Body)
+		noError(t, err)
+		noError(t, answer.Body.Close())
+		return string(body)
+	}
+	report := reportFrom(t, outcome{stdout: get("/report.json")})
+	row := rowOf(t, report, "web")
+	if row.Source != audit.FromCheckpoints || row.Confidence != audit.HighConfidence || row.Memory.Recommended.Limit != 600*sim.Mi || !strings.Contains(fmt.Sprint(report.Unread), "horizontalpodautoscalers") {
+		t.Errorf("got %+v, without %v", row, report.Unread)
+	}
+	if page := get("/"); !strings.Contains(page, "600Mi / 600Mi") {
+		t.Errorf("got %s", page)
+	}
+	s.passes(2)
+}
