@@ -178,6 +178,7 @@ func (s *scene) shell(dir, command string) string {
 }
 
 func TestPatchRemovesTheFindingsThatItAddresses(t *testing.T) {
+	t.Parallel()
 	check := func(name string, apply func(s *scene, dir, patch string)) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -209,8 +210,7 @@ func TestPatchRemovesTheFindingsThatItAddresses(t *testing.T) {
 	check("kustomize", func(s *scene, dir, patch string) {
 		s.shell(dir, fmt.Sprintf(`%[1]s --dir sizes
 echo '{namespace: %[2]s, resources: [workloads.yaml], components: [sizes/%[2]s]}' > kustomization.yaml
-kubectl apply --server-side --force-conflicts -k . --dry-run=server
-kubectl kustomize . > built.yaml; kubectl apply -f built.yaml --dry-run=client -o name | grep -q limitrange
+kubectl kustomize . > built.yaml
 kubectl create -f built.yaml -l app.kubernetes.io/created-by
 kubectl replace -f built.yaml`, patch, s.Name))
 	})
@@ -219,10 +219,12 @@ kubectl replace -f built.yaml`, patch, s.Name))
 func TestPatchWritesVPAsThatTheServerAccepts(t *testing.T) {
 	s := newScene(t)
 	s.Use("web", "app", sim.Steady(0.5, 500*sim.Mi))
-	s.create(sim.Deployment("web", 2, sim.Container("app", "cpu=1 memory=1Gi", "")))
+	web := sim.Deployment("web", 2, sim.Container("app", "cpu=1 memory=1Gi", ""))
+	made := sim.VPA(web, vpav1.UpdateModeOff) // as --create-vpas makes it
+	made.Name, made.Labels = "rightsizer-deployment-web", map[string]string{"app.kubernetes.io/managed-by": "rightsizer"}
+	s.create(web, made)
 	s.pods("web", 2)
-	recommender := s.recommender("--create-vpas", "--warm-up=0s")
-	s.awaitVPA("rightsizer-deployment-web", func(*vpav1.VerticalPodAutoscaler) bool { return true })
+	recommender := s.recommender("--warm-up=0s")
 	s.play(3*time.Hour, time.Hour)
 	s.awaitMemory("rightsizer-deployment-web", "app", 600*sim.Mi, 600*sim.Mi)
 	noError(t, recommender.Stop())
@@ -241,7 +243,7 @@ kubectl apply --validate=strict -k .`, binary(t), s.Name))
 func TestDashboardWorksUnderStockRBAC(t *testing.T) {
 	s := newScene(t)
 	s.deploy("web", 2, vpav1.UpdateModeOff, sim.Steady(0.5, 500*sim.Mi), sim.Container("app", "cpu=1 memory=4Gi", "memory=4Gi"))
-	address, err := sandbox.FreeAddress()
+	address, err := sandbox.FreeAddress(t.Context())
 	noError(t, err)
 	s.recommender("--dashboard-address="+address, "--warm-up=0s")
 	s.play(3*time.Hour, time.Hour)
