@@ -1,0 +1,136 @@
+package explain
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rightsizer/rightsizer/internal/advice"
+	"github.com/rightsizer/rightsizer/internal/podrules"
+	"github.com/rightsizer/rightsizer/internal/sizing"
+	"github.com/rightsizer/rightsizer/internal/units"
+)
+
+// account is all that is known of how one container was sized.
+type account struct {
+	sizing.Explanation
+	advised  *advice.Container
+	settings *sizing.Settings
+	clock    time.Time // from which what is left of a term runs
+}
+
+func (c *Container) describe(r *record, advised *advice.Container, now time.Time, overridden bool) {
+	a := account{Explanation: r.History.Explain(r.Settings, advised.Present), advised: advised, settings: r.Settings, clock: now}
+	if age := now.Sub(a.Last); age >= 0 && age < time.Hour { // the checkpoint lags; after longer, samples have stopped
+		a.clock = a.Last
+	}
+	if !a.Last.IsZero() {
+		c.History = &History{From: a.First.UTC(), To: a.Last.UTC(), Samples: a.Samples, Hours: a.Hours, Adopted: r.origin.Foreign}
+	}
+	if a.Kills > 0 {
+		c.LastOOM = &Kill{Time: a.LastKill.UTC(), Level: a.LastKillLevel, Count: a.Kills}
+	}
+	p := r.published
+	published := sizing.Recommendation{
+		Target: podrules.NewResources(p.Target), Lower: podrules.NewResources(p.LowerBound), Upper: podrules.NewResources(p.UpperBound), Uncapped: podrules.NewResources(p.UncappedTarget),
+	}
+	c.Memory = a.resource(podrules.Memory, "bytes", a.Memory, a.Need.Memory, advised.Binds.Memory, published)
+	c.CPU = a.resource(podrules.CPU, "millicores", a.CPU, a.Need.CPU, advised.Binds.CPU, published)
+
+	switch {
+	case published.Target == advised.Target && published.Uncapped == advised.Uncapped:
+	case overridden:
+		c.Notes = append(c.Notes, "These numbers follow the flags given here, so they differ from the published ones.")
+	case r.origin.Foreign:
+		c.Notes = append(c.Notes, "These numbers differ from the published ones. The stock recommender wrote this checkpoint: they are what rightsizer makes of it with default flags, unless you pass others.")
+	default:
+		c.Notes = append(c.Notes, "These numbers differ from the published ones. The recommender has not yet written its latest status or checkpoint, is not running, or sees caps that are not visible from here.")
+	}
+}
+
+func numbers(r sizing.Recommendation, kind podrules.Resource) Numbers {
+	return Numbers{Target: r.Target.Get(kind), Lower: r.Lower.Get(kind), Upper: r.Upper.Get(kind), Uncapped: r.Uncapped.Get(kind)}
+}
+
+func whole(amount float64) int64 { return int64(math.Round(amount)) }
+
+func (a *account) ends(left time.Duration) time.Time {
+	if left <= 0 {
+		return time.Time{}
+	}
+	return a.clock.Add(left).UTC()
+}
+
+// resource is nil for one without data, or outside controlledResources.
+func (a *account) resource(kind podrules.Resource, unit string, usage sizing.Usage, decides sizing.Term, bind sizing.Bind, published sizing.Recommendation) *Resource {
+	r := &Resource{
+		Kind: kind, Unit: unit, Numbers: numbers(a.advised.Recommendation, kind), Published: numbers(published, kind),
+		Request: a.advised.Present.Request.Get(kind), Limit: a.advised.Present.Limit.Get(kind),
+	}
+	if r.Uncapped == 0 {
+		return nil
+	}
+	total := 0.0
+	for _, b := range usage.Buckets {
+		total += b.Weight
+	}
+	if total > 0 {
+		r.Usage = &Usage{Mean: whole(min(usage.Mean, usage.Max)), P50: whole(usage.P50), P90: whole(usage.P90), P99: whole(usage.P99), Max: whole(usage.Max)}
+		for _, b := range usage.Buckets {
+			r.Histogram = append(r.Histogram, Bucket{From: b.Low, To: b.High, Share: b.Weight / total})
+		}
+	}
+	for _, t := range usage.Terms {
+		r.Terms = append(r.Terms, Term{Kind: t.Kind, Text: t.String(), Value: whole(t.Value), Decides: t.Kind == decides.Kind, Ends: a.ends(t.Left)})
+	}
+	r.Steps = a.steps(r, usage, bind)
+	return r
+}
+
+// steps lists what stands between the rule and the target, in the order in which it is applied.
+func (a *account) steps(r *Resource, usage sizing.Usage, bind sizing.Bind) []Step {
+	format := r.Kind.Format
+	var steps []Step
+	add := func(kind sizing.Bind, applies bool, left time.Duration, text string) {
+		if applies || kind == bind {
+			steps = append(steps, Step{Kind: string(kind), Text: text, Binds: kind == bind && r.Target > 0, Ends: a.ends(left)})
+		}
+	}
+	add("hold", true, 0, fmt.Sprintf("uncappedTarget stays at %s until the deciding term falls below %s or rises above %s",
+		format(r.Uncapped), format(whole(usage.HoldFrom)), format(whole(usage.HoldTo))))
+	if growth := a.Need.Growth; r.Kind == podrules.Memory {
+		add(sizing.BindFollowsLimit, a.advised.Present.FollowsLimit, 0, "the program sizes itself by its limit, so the target stays at the present request until an OOM kill")
+		add(sizing.BindLeak, growth.Kind == sizing.Leak && growth.Cap > 0, 0,
+			fmt.Sprintf("usage climbs %s an hour like a leak, so the target is not raised above %s until that stops", format(growth.Rate), format(growth.Cap)))
+		add(sizing.BindFilling, growth.Kind == sizing.FillsLimit && growth.Cap > 0, 0,
+			"usage fills whatever limit it gets, as file cache does, so the target is not raised above "+format(growth.Cap)+" while it does")
+		add(sizing.BindTakeover, a.TakeoverLeft > 0, a.TakeoverLeft, "no less than the target found at takeover, since stock's checkpoint leaves out the last day's peak")
+	}
+	add(sizing.BindNeverShrink, false, 0, "no less than the present request or the highest target so far, while that setting is on")
+	add(sizing.BindWarmUp, a.Need.LowConfidence, a.WarmUpLeft, a.warmUp(r))
+
+	cause := a.advised.Causes[r.Kind]
+	add(sizing.BindLeast, false, 0, "raised: "+cause)
+	add(sizing.BindMost, false, 0, "capped: "+cause)
+	least, most := a.settings.Allowed()
+	add(sizing.BindMinAllowed, least.Get(r.Kind) > 0, 0, "no less than "+format(least.Get(r.Kind)))
+	add(sizing.BindMaxAllowed, most.Get(r.Kind) > 0, 0, "no more than "+format(most.Get(r.Kind)))
+	if r.Target == 0 {
+		steps = append(steps, Step{Kind: "left-out", Text: cause, Binds: true})
+	} else if bind != "" && !slices.ContainsFunc(steps, func(s Step) bool { return s.Binds }) {
+		add(bind, true, 0, a.advised.Reason(r.Kind))
+	}
+	return steps
+}
+
+func (a *account) warmUp(r *Resource) string {
+	text := fmt.Sprintf("%d of %s have a sample", a.Hours, units.Count(int(math.Ceil(a.settings.WarmUp().Hours())), "hour"))
+	if a.advised.Present.CronJob {
+		text += fmt.Sprintf(", and %d of 3 runs; either is enough", a.Runs)
+	}
+	if r.Request > 0 {
+		text += "; until then, in every mode but Off, no less than the present request of " + r.Kind.Format(r.Request)
+	}
+	return text
+}

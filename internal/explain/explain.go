@@ -1,0 +1,160 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/rightsizer/rightsizer/internal/advice"
+	"github.com/rightsizer/rightsizer/internal/persist"
+	"github.com/rightsizer/rightsizer/internal/podrules"
+	"github.com/rightsizer/rightsizer/internal/sizing"
+	"github.com/rightsizer/rightsizer/internal/workload"
+)
+
+// record is one container, restored as the recommender would restore it.
+type record struct {
+	advice.Record
+	origin    persist.Origin
+	published vpav1.RecommendedContainerResources
+	notes     []string
+}
+
+// Explain works out the VPA's numbers with the flags that the recommender left in
+// its checkpoints. Sizing flags in overrides take their place.
+func Explain(s *State, overrides map[string]string, now time.Time) (*Explanation, error) {
+	e := &Explanation{
+		Namespace: s.VPA.Namespace, Name: s.VPA.Name, Mode: podrules.Mode(s.VPA), Time: now, Overrides: overrides,
+		Annotations: map[string]string{}, Containers: []Container{}, Pods: s.plan(now), Conditions: s.VPA.Status.Conditions,
+	}
+	target := workload.TargetOf(s.VPA)
+	if target != (workload.Ref{}) {
+		e.Target = target.String()
+	}
+	for key, value := range s.VPA.Annotations {
+		if strings.Contains(key, "rightsizer/") {
+			e.Annotations[key] = value
+		}
+	}
+	for _, err := range s.Unread {
+		e.Notes = append(e.Notes, "Left out of this explanation: "+err.Error())
+	}
+
+	defaults, err := sizing.Parse(nil)
+	if err != nil {
+		return nil, err
+	}
+	records, flags := s.restore(defaults)
+	e.Flags = flags.Sizing
+	given := map[string]string{}
+	maps.Copy(given, flags.Sizing)
+	if _, err := sizing.Parse(given); err != nil { // of another version, perhaps
+		e.Notes = append(e.Notes, "The recommender's flags are not understood, so defaults are used: "+err.Error())
+		clear(given)
+	}
+	maps.Copy(given, overrides)
+	settings, err := sizing.Parse(given)
+	if err != nil {
+		return nil, err
+	}
+
+	in := advice.Input{
+		VPA: s.VPA, Pods: slices.Concat(s.Workload.Pods, s.Workload.Ended), Template: s.Workload.Template(), Kind: target.Kind, Replicas: s.Replicas,
+		Selected: s.Workload.Selected, Cluster: s.Cluster, FitNodes: !flags.IgnoreNodeSize, Previous: podrules.Recommendations(s.VPA), Now: now,
+	}
+	for _, r := range records {
+		if r.Settings = settings.For(s.VPA, r.Name); r.Settings.Off() {
+			continue
+		}
+		if r.origin.Foreign && !r.History.Empty() {
+			r.History.Resume(r.Settings, podrules.NewResources(r.published.Target), true)
+		}
+		in.Records = append(in.Records, r.Record)
+	}
+	advised := advice.For(in).Containers
+	for _, r := range records {
+		c := Container{Name: r.Name, Notes: r.notes}
+		switch i := slices.IndexFunc(advised, func(c advice.Container) bool { return c.Name == r.Name }); {
+		case i >= 0:
+			c.describe(r, &advised[i], now, len(overrides) > 0)
+		case r.Settings.Off():
+			c.Notes = append(c.Notes, "Its container policy has mode Off, so it gets no recommendation.")
+		case !r.History.Empty():
+			c.Notes = append(c.Notes, "There is history, but none for the resources that its container policy controls.")
+		case len(r.published.Target) > 0:
+			published := podrules.NewResources(r.published.Target)
+			c.Notes = append(c.Notes, fmt.Sprintf("The status has a target of %s CPU and %s memory, but no checkpoint holds the history behind it.",
+				podrules.CPU.Format(published.CPU), podrules.Memory.Format(published.Memory)))
+		default:
+			c.Notes = append(c.Notes, "No checkpoint holds a sample or a kill of it yet. Without data there is no recommendation.")
+		}
+		e.Containers = append(e.Containers, c)
+	}
+	if len(s.VPA.Status.Conditions) == 0 {
+		e.Notes = append(e.Notes, "No recommender has written this VPA's status. Check that one runs, and that spec.recommenders names it.")
+	}
+	return e, nil
+}
+
+// restore returns the containers of the status, the pods and the template, sorted
+// by name, and the flags that came with the newest history.
+func (s *State) restore(defaults *sizing.Settings) (records []*record, flags persist.Flags) {
+	byName := map[string]*record{}
+	add := func(name string) *record {
+		byName[name] = cmp.Or(byName[name], &record{Record: advice.Record{Name: name, History: &sizing.History{}}})
+		return byName[name]
+	}
+	for _, published := range ptr.Deref(s.VPA.Status.Recommendation, vpav1.RecommendedPodResources{}).ContainerRecommendations {
+		add(published.ContainerName).published = published
+	}
+	for _, pod := range append(slices.Clip(s.Workload.Pods), cmp.Or(s.Workload.Template(), &podrules.Pod{})) {
+		for i := range pod.Containers {
+			add(pod.Containers[i].Name)
+		}
+	}
+	var newest time.Time
+	for _, stored := range s.Checkpoints {
+		r := byName[stored.Key.Container]
+		if r == nil {
+			continue // kept for a rollback
+		}
+		history := &sizing.History{}
+		origin, err := persist.Restore(history, defaults, stored)
+		if err != nil {
+			r.notes = append(r.notes, "Only what is readable of a checkpoint is used: "+err.Error())
+		}
+		if err == nil || r.History.Empty() { // ours may stand beside one of a newer format
+			r.History, r.origin = history, origin
+		}
+		if !origin.Foreign && !history.Last().Before(newest) {
+			newest, flags = history.Last(), origin.Flags
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		records = append(records, byName[name])
+	}
+	return records, flags
+}
+
+func (s *State) plan(now time.Time) []Pod {
+	updater := podrules.Updater{VPA: s.VPA, Recommendations: podrules.Recommendations(s.VPA), Replicas: s.Replicas, Cluster: s.Cluster}
+	pods := []Pod{}
+	for _, pod := range s.Workload.Pods {
+		action, why := updater.Plan(pod, now)
+		switch owner := s.Workload.Owner; {
+		case action == podrules.Nothing:
+		case owner != workload.Ref{}:
+			action, why = podrules.Nothing, why+", but the updater ignores a VPA whose target is controlled by "+owner.String()
+		case s.Workload.Selected:
+			action, why = podrules.Nothing, why+", but the updater ignores a pod that the VPA's target does not own"
+		}
+		pods = append(pods, Pod{Name: pod.Name, Action: action, Reason: why})
+	}
+	return pods
+}

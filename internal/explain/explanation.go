@@ -1,0 +1,123 @@
+// Package explain accounts for a VPA's numbers, by running the recommender's
+// own code on the VPA's checkpoints. It changes nothing in the cluster.
+package explain
+
+import (
+	"time"
+
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+	"github.com/rightsizer/rightsizer/internal/sizing"
+)
+
+// Explanation is how one VPA's numbers come about, and what becomes of them.
+type Explanation struct {
+	Namespace string           `json:"namespace"`
+	Name      string           `json:"name"`
+	Target    string           `json:"target"`
+	Mode      vpav1.UpdateMode `json:"updateMode"`
+	Time      time.Time        `json:"time"`
+	// Flags are the recommender's sizing flags, and Overrides those given to explain instead.
+	Flags       map[string]string                      `json:"recommenderFlags,omitempty"`
+	Overrides   map[string]string                      `json:"overrides,omitempty"`
+	Annotations map[string]string                      `json:"annotations,omitempty"`
+	Containers  []Container                            `json:"containers"`
+	Pods        []Pod                                  `json:"pods"`
+	Conditions  []vpav1.VerticalPodAutoscalerCondition `json:"conditions,omitempty"`
+	Notes       []string                               `json:"notes,omitempty"`
+}
+
+// Container is one container name, over all of the VPA's pods.
+type Container struct {
+	Name    string    `json:"name"`
+	History *History  `json:"history,omitempty"`
+	LastOOM *Kill     `json:"lastOOM,omitempty"`
+	Memory  *Resource `json:"memory,omitempty"`
+	CPU     *Resource `json:"cpu,omitempty"`
+	// Notes say why a number is missing, or differs from the published one.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// History is what the checkpoint covers.
+type History struct {
+	From    time.Time `json:"from"`
+	To      time.Time `json:"to"`
+	Samples int64     `json:"samples"`
+	Hours   int       `json:"hoursWithSamples"`
+	// Adopted tells that it is read from the stock recommender's part of the checkpoint.
+	Adopted bool `json:"adopted"`
+}
+
+// Kill is the newest OOM kill.
+type Kill struct {
+	Time  time.Time `json:"time"`
+	Level int64     `json:"levelBytes"`
+	Count int64     `json:"kills"` // of all that were counted
+}
+
+// Resource is CPU in millicores or memory in bytes.
+type Resource struct {
+	Kind podrules.Resource `json:"-"`
+	Unit string            `json:"unit"`
+	// Numbers are worked out here, and Published are those of the VPA's status.
+	Numbers
+	Published Numbers `json:"published,omitzero"`
+	// Request and Limit are the largest in force.
+	Request   int64    `json:"request,omitempty"`
+	Limit     int64    `json:"limit,omitempty"`
+	Usage     *Usage   `json:"usage,omitempty"`
+	Histogram []Bucket `json:"histogram,omitempty"`
+	Terms     []Term   `json:"terms"`
+	Steps     []Step   `json:"steps"`
+}
+
+// Numbers is one resource's part of a recommendation.
+type Numbers struct {
+	Target   int64 `json:"target,omitempty"`
+	Lower    int64 `json:"lowerBound,omitempty"`
+	Upper    int64 `json:"upperBound,omitempty"`
+	Uncapped int64 `json:"uncappedTarget,omitempty"`
+}
+
+// Usage sums up the decaying histogram.
+type Usage struct {
+	Mean int64 `json:"mean"`
+	P50  int64 `json:"p50"`
+	P90  int64 `json:"p90"`
+	P99  int64 `json:"p99"`
+	Max  int64 `json:"max"`
+}
+
+// Bucket is a range of usage, with its share of the histogram's weight.
+type Bucket struct {
+	From  float64 `json:"from"`
+	To    float64 `json:"to"`
+	Share float64 `json:"share"`
+}
+
+// Term is one lower limit of the rule. The largest decides.
+type Term struct {
+	Kind    sizing.Kind `json:"kind"`
+	Text    string      `json:"text"`
+	Value   int64       `json:"value"`
+	Decides bool        `json:"decides"`
+	// Ends is about when it lapses, if samples keep coming and nothing renews it.
+	Ends time.Time `json:"ends,omitzero"`
+}
+
+// Step is a hold, floor or cap between the deciding term and the target.
+type Step struct {
+	Kind string `json:"kind"`
+	Text string `json:"text"`
+	// Binds tells that this step has the last word on the target.
+	Binds bool      `json:"binds"`
+	Ends  time.Time `json:"ends,omitzero"`
+}
+
+// Pod is what the stock updater, with default flags, does with one pod under the published status.
+type Pod struct {
+	Name   string          `json:"name"`
+	Action podrules.Action `json:"action"`
+	Reason string          `json:"reason"`
+}

@@ -1,0 +1,98 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	vpaclient "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/client/clientset/versioned/typed/autoscaling.k8s.io/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/rightsizer/rightsizer/checkpoint"
+	"github.com/rightsizer/rightsizer/internal/podrules"
+	"github.com/rightsizer/rightsizer/internal/workload"
+)
+
+// State is what the cluster says about one VPA.
+type State struct {
+	VPA         *vpav1.VerticalPodAutoscaler
+	Checkpoints []checkpoint.Stored
+	Workload    workload.Workload
+	Replicas    int32
+	Cluster     *podrules.Cluster
+	// Unread holds an error for each thing that could not be read.
+	Unread []error
+}
+
+// Load reads a VPA and what surrounds it. It needs the VPA and its namespace's
+// checkpoints, and goes on without anything else.
+func Load(ctx context.Context, config *rest.Config, key types.NamespacedName) (*State, error) {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	scales, err := workload.NewScaleReader(config)
+	if err != nil {
+		return nil, err
+	}
+	s := &State{}
+	if s.VPA, err = getVPA(ctx, config, key); err != nil {
+		return nil, err
+	}
+	store, err := checkpoint.NewStore(config, key.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	err = store.List(ctx, func(stored checkpoint.Stored) {
+		if stored.Key.VPA == key.Name && stored.Key.Container != "" {
+			s.Checkpoints = append(s.Checkpoints, stored)
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the history is in the namespace's checkpoints: %w", err)
+	}
+
+	cache, target := workload.NewCache(), workload.TargetOf(s.VPA)
+	s.Unread = cache.Load(ctx, client, key.Namespace)
+	if target != (workload.Ref{}) && !target.BuiltIn() {
+		if scale, err := scales.Select(ctx, cache, target); err != nil {
+			s.Unread = append(s.Unread, fmt.Errorf("reading the scale of %s: %w", target, err))
+		} else {
+			s.Replicas = scale.Spec.Replicas
+		}
+	}
+	if s.Workload = cache.Workload(target); s.Workload.Spec != nil {
+		s.Replicas = s.Workload.Spec.Replicas
+	}
+	// The stock updater looks past a custom owner that has no scale subresource.
+	if owner := s.Workload.Owner; owner != (workload.Ref{}) && !owner.BuiltIn() {
+		if _, err := scales.Read(ctx, owner); err != nil {
+			s.Workload.Owner = workload.Ref{}
+		}
+	}
+	cluster, unread := workload.LoadCluster(ctx, client, key.Namespace, cache)
+	s.Cluster, s.Unread = cluster, append(s.Unread, unread...)
+	return s, ctx.Err()
+}
+
+func getVPA(ctx context.Context, config *rest.Config, key types.NamespacedName) (*vpav1.VerticalPodAutoscaler, error) {
+	config = rest.CopyConfig(config)
+	config.ContentType = runtime.ContentTypeJSON
+	client, err := vpaclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	vpa := &vpav1.VerticalPodAutoscaler{}
+	err = client.RESTClient().Get().Namespace(key.Namespace).Resource("verticalpodautoscalers").Name(key.Name).Do(ctx).Into(vpa)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("there is no VerticalPodAutoscaler %q in namespace %q; kubectl get vpa -A lists them", key.Name, key.Namespace)
+	case err != nil:
+		return nil, fmt.Errorf("reading VerticalPodAutoscaler %s: %w", key, err)
+	}
+	return vpa, nil
+}
