@@ -1,0 +1,183 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/rightsizer/rightsizer/hack/fleet"
+	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+	"github.com/rightsizer/rightsizer/internal/audit"
+	"github.com/rightsizer/rightsizer/internal/render"
+	"github.com/rightsizer/rightsizer/internal/units"
+)
+
+const fleetDays = 7
+
+// showFleet is the large demo: it records a fleet, audits it, applies the patches and audits it again.
+func (s *stage) showFleet(ctx context.Context) error {
+	s.say("Deploying 340 services on 60 nodes, each with a VPA in mode Off.")
+	large, err := fleet.Deploy(ctx, s.cluster, s.simulator, time.Now().Add(-fleetDays*sim.Day))
+	if err != nil {
+		return err
+	}
+	s.say(fmt.Sprintf("Playing %d days to rightsizer.", fleetDays))
+	bar := progress{days: fleetDays}
+	if err := large.Record(ctx, s.binary, fleetDays, func(day int) { bar.draw(float64(day), "") }); err != nil {
+		return err
+	}
+
+	s.heading("$ rightsizer report --top 10")
+	table := s.command(ctx, "report", "--top=10")
+	table.Stdout = os.Stdout
+	began := time.Now()
+	if err := table.Run(); err != nil {
+		return fmt.Errorf("rightsizer report: %w", err)
+	}
+	took := time.Since(began)
+	before, err := s.audit(ctx)
+	if err != nil {
+		return err
+	}
+	page, err := s.writePage(ctx)
+	if err != nil {
+		return err
+	}
+
+	s.heading("$ rightsizer patch, applied to the cluster")
+	if err := s.applyPatches(ctx); err != nil {
+		return err
+	}
+	if err := large.Settle(ctx); err != nil {
+		return err
+	}
+	after, err := s.audit(ctx)
+	if err != nil {
+		return err
+	}
+	s.compare(before, after)
+	s.out.Line()
+	s.say(fmt.Sprintf("The report took %.1f s, from checkpoints. Its page, from before the patches:", took.Seconds()))
+	s.out.Line("  ", page)
+	if !s.keep {
+		return nil
+	}
+	large.Live()
+	return s.stay(ctx, "rightsizer report", "rightsizer explain -n cart cart-api")
+}
+
+// command returns a run of rightsizer against the cluster.
+func (s *stage) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, s.binary, append(args, "--kubeconfig="+s.cluster.Kubeconfig)...)
+	cmd.Stderr = os.Stderr
+	return cmd
+}
+
+func (s *stage) audit(ctx context.Context) (*audit.Report, error) {
+	text, err := s.command(ctx, "report", "--output=json").Output()
+	if err != nil {
+		return nil, fmt.Errorf("rightsizer report: %w", err)
+	}
+	var report audit.Report
+	if err := json.Unmarshal(text, &report); err != nil {
+		return nil, err
+	}
+	if report.Summary.Nodes == nil {
+		return nil, fmt.Errorf("the report could not read the whole cluster: %v", report.Unread)
+	}
+	return &report, nil
+}
+
+// writePage leaves the HTML report beside the binary, and returns its path.
+func (s *stage) writePage(ctx context.Context) (string, error) {
+	page, err := s.command(ctx, "report", "--output=html").Output()
+	if err != nil {
+		return "", fmt.Errorf("rightsizer report: %w", err)
+	}
+	path := filepath.Join(filepath.Dir(s.binary), "fleet-report.html")
+	return path, os.WriteFile(path, page, 0o600)
+}
+
+// applyPatches sends each patch as apply.sh would, without starting kubectl 340 times.
+func (s *stage) applyPatches(ctx context.Context) error {
+	dir := filepath.Join(s.cluster.Dir, "patches")
+	if err := s.command(ctx, "patch", "--output=kubectl", "--dir="+dir).Run(); err != nil {
+		return fmt.Errorf("rightsizer patch: %w", err)
+	}
+	files, err := filepath.Glob(filepath.Join(dir, "*", "deployment-*.yaml"))
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := s.applyPatch(ctx, file); err != nil {
+			return fmt.Errorf("applying %s: %w", file, err)
+		}
+	}
+	return nil
+}
+
+func (s *stage) applyPatch(ctx context.Context, file string) error {
+	patch, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	if patch, err = yaml.YAMLToJSON(patch); err != nil {
+		return err
+	}
+	var target metav1.PartialObjectMetadata
+	if err := json.Unmarshal(patch, &target); err != nil {
+		return err
+	}
+	_, err = s.cluster.Kube.AppsV1().Deployments(target.Namespace).Patch(ctx, target.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
+
+// compare prints the same measures of two reports side by side.
+func (s *stage) compare(before, after *audit.Report) {
+	var rows [][]render.Cell
+	row := func(title string, measure func(*audit.Report) string) {
+		rows = append(rows, render.Cells(title, measure(before), measure(after)))
+	}
+	services := func(title string, counts func(audit.Container) bool) {
+		row(title, func(r *audit.Report) string { return count(r.Containers, counts) })
+	}
+	row("CPU allocated", func(r *audit.Report) string { return units.Percent(r.Summary.CPU.Allocated) })
+	row("CPU used", func(r *audit.Report) string { return units.Percent(r.Summary.CPU.Utilized) })
+	row("Memory allocated", func(r *audit.Report) string { return units.Percent(r.Summary.Memory.Allocated) })
+	row("Memory used", func(r *audit.Report) string { return units.Percent(r.Summary.Memory.Utilized) })
+	rows = append(rows, render.Cells("Nodes present, and needed", strconv.Itoa(before.Summary.Nodes.Present), strconv.Itoa(after.Summary.Nodes.Needed)))
+	services("Services that are BestEffort", func(c audit.Container) bool { return c.QoS == corev1.PodQOSBestEffort })
+	services("… with requests only", func(c audit.Container) bool { return c.Memory.Present.Request > 0 && c.Memory.Present.Limit == 0 })
+	services("… with limits above requests", func(c audit.Container) bool { return c.Memory.Present.Limit > c.Memory.Present.Request })
+	services("… Guaranteed", func(c audit.Container) bool { return c.QoS == corev1.PodQOSGuaranteed })
+	services("… Burstable with guaranteed memory", func(c audit.Container) bool {
+		return c.QoS == corev1.PodQOSBurstable && c.Memory.Present.Limit > 0 && c.Memory.Present.Limit == c.Memory.Present.Request
+	})
+	for _, kind := range []audit.Kind{audit.CPULimit, audit.OversizedMemoryLimit, audit.CopiedResources, audit.EvictionRisk, audit.MemoryGrowing} {
+		row("Findings of "+string(kind), func(r *audit.Report) string {
+			return count(r.Findings, func(f audit.Finding) bool { return f.Kind == kind })
+		})
+	}
+	s.heading("Before and after, each measured by rightsizer report from the cluster (usage is simulated)")
+	s.out.Table([]render.Column{{Title: "MEASURE"}, {Title: "BEFORE", Right: true}, {Title: "AFTER", Right: true}}, rows)
+}
+
+func count[T any](all []T, counts func(T) bool) string {
+	n := 0
+	for _, one := range all {
+		if counts(one) {
+			n++
+		}
+	}
+	return strconv.Itoa(n)
+}
