@@ -1,12 +1,9 @@
 package e2e
 
 import (
-	"fmt"
-	"slices"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/rightsizer/rightsizer/hack/sandbox"
@@ -31,20 +28,4 @@ func TestSandboxCarriesTheStockVPA(t *testing.T) {
 
 	noError(t, s.OOMKill(t.Context(), pods[0].Name, "app", sim.Restarted))
 	s.awaitMemory("web", "app", 1500*sim.Mi, 2000*sim.Mi)
-}
-
-// resizedInPlace complains unless the given pods still run, each with a memory
-// request in force that is within [least, most] and equals its limit, and no CPU limit.
-func resizedInPlace(s *scene, workload string, before []*corev1.Pod, least, most int64) error {
-	for _, pod := range s.pods(workload, len(before)) {
-		if !slices.ContainsFunc(before, func(old *corev1.Pod) bool { return old.UID == pod.UID }) {
-			s.t.Fatalf("pod %s is new", pod.Name)
-		}
-		inForce := pod.Status.ContainerStatuses[0].Resources
-		memory := inForce.Requests.Memory()
-		if memory.Value() < least || memory.Value() > most || !memory.Equal(*inForce.Limits.Memory()) || !inForce.Limits.Cpu().IsZero() {
-			return fmt.Errorf("pod %s has requests %v and limits %v", pod.Name, inForce.Requests, inForce.Limits)
-		}
-	}
-	return nil
 }
