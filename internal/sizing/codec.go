@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
-	"math/bits"
 )
 
 // maxEncoded is above the size of the fullest History.
@@ -90,17 +89,20 @@ func (tr *trend) fields(c *codec) {
 		c.uint32(&r.slot)
 		c.bool(&r.steady)
 	}
-	c.ints(future, &tr.started, &tr.seen, &tr.step, &tr.evidence, &tr.lasts)
+	c.ints(future, &tr.started, &tr.seen, &tr.step, &tr.evidence, &tr.lasts, &tr.loop)
 	c.amounts(&tr.usage, &tr.rate, &tr.level, &tr.leakLimit)
 	c.marks(&tr.from)
+	c.float32(&tr.crest)
+	c.float32(&tr.record)
 	c.bool(&tr.grewBefore)
 }
 
 func (f *filling) fields(c *codec) {
-	c.amounts(&f.base, &f.limit, &f.follows, &f.skips)
-	c.ints(future, &f.raised, &f.seen, &f.full)
-	c.shares(&f.share, &f.before, &f.highest)
-	c.bool(&f.followed)
+	c.amounts(&f.base, &f.limit, &f.from, &f.followed)
+	c.ints(future, &f.raised, &f.seen, &f.full, &f.due)
+	c.share(&f.usual)
+	c.share(&f.last)
+	c.bool(&f.missed)
 }
 
 // codec reads or writes varints, and checks each value's range. After an error it does nothing.
@@ -160,19 +162,16 @@ func (c *codec) bool(v *bool) {
 	}
 }
 
-// float32 relies on positive floats sorting as their bits do.
+// float32, like share, relies on positive floats sorting as their bits do.
 func (c *codec) float32(v *float32) {
 	if read, store := c.bounded(uint64(math.Float32bits(*v)), uint64(math.Float32bits(maxMemory))); store {
 		*v = math.Float32frombits(uint32(read))
 	}
 }
 
-func (c *codec) shares(values ...*float64) {
-	for _, v := range values {
-		if read, store := c.bounded(bits.Reverse64(math.Float64bits(*v)), math.MaxUint64); store {
-			*v = math.Float64frombits(bits.Reverse64(read))
-			c.check(*v >= 0 && *v <= 1)
-		}
+func (c *codec) share(v *float64) {
+	if read, store := c.bounded(math.Float64bits(*v), math.Float64bits(1)); store {
+		*v = math.Float64frombits(read)
 	}
 }
 

@@ -3,24 +3,30 @@ package sizing
 const (
 	// Below fullShare of the limit the rule asks for no more, so nothing can spiral.
 	fullShare = 0.85
-	// Right after a raise the rule leaves lasting usage below 0.9 of the limit, unless it follows.
-	refilledShare = 0.92
-	refillTime    = 30 * minute
-	// Usage that passes every share seen so far by this much is pushing, not following.
-	pushingShare = 0.03
+	// A smaller raise proves nothing: noise or a program's own growth can match it.
+	leastRaise = 1.05
+	// Usage has followed a raise if it comes this close to its usual share of the
+	// limit, and is pushing instead if it passes that share by this much.
+	shareSlack, pushingShare = 0.03, 0.04
+	// Above pinnedShare, a higher share is noise: real growth would be killed at once.
+	pinnedShare = 0.93
+	// Usage may take a quarter of the time between two raises to follow, within these bounds.
+	leastRefill, mostRefill = 90, 30 * minute
 )
 
 // filling recognises usage that follows the memory limit, as file cache does:
 // each time the limit is raised, usage is at once as close to the new one.
 // Growth of a program's own carries on from where it was.
 type filling struct {
-	base, limit    int64   // the limit before the first raise, and the present one
-	raised, seen   int64   // when the present limit was first and last seen
-	full           int64   // when usage was last near it
-	share, before  float64 // the highest share of this limit, and of the one before
-	highest        float64 // share of any limit since base
-	follows, skips int64   // raises that usage followed, and raises in a row that it did not
-	followed       bool    // the last raise
+	base, limit  int64   // the limit before the first raise that was followed, and the present one
+	raised, seen int64   // when the present limit was first and last seen
+	full         int64   // when usage was last near it
+	usual        float64 // running mean of the shares that were near it; 0 if none was
+	last         float64 // the newest such share, while no raise waits to be followed
+	due          int64   // until when usage can follow the last raise; 0 if it has, or need not
+	from         int64   // the limit before the last raise
+	followed     int64   // bytes of raises that usage followed
+	missed       bool    // the raise before the last was not followed
 }
 
 func (f *filling) add(s *Settings, clock *timeline, sample *Sample) {
@@ -32,35 +38,40 @@ func (f *filling) add(s *Settings, clock *timeline, sample *Sample) {
 	switch {
 	case limit < f.limit && t-f.seen <= hour:
 		return // a replica that has not been resized yet
-	case f.base == 0 || limit < f.limit || clock.age(f.full) > s.window():
-		*f = filling{base: limit, limit: limit, full: t}
+	case limit < f.limit, f.usual == 0, clock.age(f.full) > s.window(),
+		f.usual < pinnedShare && share > f.usual+pushingShare:
+		*f = filling{base: limit, limit: limit, raised: t}
 	case limit > f.limit:
 		f.raise(t, limit)
 	}
-	if !f.followed && f.before >= fullShare && t-f.raised <= refillTime && share >= min(refilledShare, f.before-0.01) {
-		f.followed, f.skips = true, 0
-		f.follows++
+	if f.seen = t; share < fullShare {
+		return
 	}
-	if f.recognised() && f.highest < refilledShare+pushingShare-0.005 && share > f.highest+pushingShare {
-		*f = filling{base: limit, limit: limit}
+	if f.due > 0 && t <= f.due && share >= max(f.usual, f.last)-shareSlack {
+		f.followed, f.due, f.missed = min(f.followed+f.limit-f.from, maxMemory), 0, false
 	}
-	f.share, f.seen = max(f.share, share), t
-	if share >= fullShare {
-		f.full = t
+	if f.due == 0 {
+		f.last = share
 	}
+	if f.usual == 0 {
+		f.usual = share
+	}
+	f.usual, f.full = f.usual+(share-f.usual)/8, t
 }
 
 func (f *filling) raise(t, limit int64) {
-	if !f.followed {
-		f.skips++
+	missed := f.due > 0
+	if f.followed == 0 || missed && f.missed { // one miss may be noise
+		f.base, f.followed = f.limit, 0
 	}
-	if f.follows == 0 || f.skips > 1 { // one miss may be noise
-		f.base, f.follows, f.skips, f.highest = f.limit, 0, 0, 0
+	f.missed, f.due = f.missed || missed, 0
+	if limit >= scale(f.limit, leastRaise) {
+		f.due = min(t+min(max((t-f.raised)/4, leastRefill), mostRefill), future)
 	}
-	f.highest = max(f.highest, f.share)
-	f.limit, f.raised, f.before, f.share, f.followed = limit, t, f.share, 0, false
+	f.from, f.limit, f.raised = f.limit, limit, t
 }
 
+// recognised is true once usage has followed the limit up by a third, and that is half or more of its rise.
 func (f *filling) recognised() bool {
-	return f.follows >= 3 && f.limit >= scale(f.base, 1.3) || f.follows >= 1 && f.limit >= scale(f.base, 1.6)
+	return f.followed > 0 && f.followed >= f.base/3 && f.followed >= (f.limit-f.base)/2
 }

@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -93,6 +94,7 @@ func (h *History) AddKill(s *Settings, kill Kill) (counted bool) {
 		return true // old news: it sets a floor and no more
 	}
 	h.filling = filling{} // cache would have been reclaimed
+	h.trend.noteKill(at, k.lastTime)
 
 	size := min(max(kill.Request, kill.Limit, 0), maxAmount)
 	surging := k.surge.value > 0 && h.left(k.surge.at, surgeLasts) > 0 && at-k.lastTime < surgeLasts
@@ -110,6 +112,20 @@ func (h *History) AddKill(s *Settings, kill Kill) (counted bool) {
 	}
 	k.last, k.lastTime, k.lastSize = mark{at, level}, max(k.lastTime, at), size
 	return true
+}
+
+// Counted yields the ID and time of each kill and eviction that is remembered, oldest first.
+func (h *History) Counted() iter.Seq2[uint64, time.Time] {
+	return func(yield func(uint64, time.Time) bool) {
+		if h.kills == nil {
+			return
+		}
+		for _, e := range h.kills.counted {
+			if !yield(e.id, moment(e.at)) {
+				return
+			}
+		}
+	}
 }
 
 // AddEviction counts the usage at which the kubelet evicted a pod as a peak, once for each ID.

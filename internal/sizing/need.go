@@ -27,6 +27,8 @@ type Present struct {
 	// with MaxRAMPercentage does. Usage then says nothing of need, so memory stays
 	// at Request and only a kill raises it.
 	FollowsLimit bool
+	// Loading keeps warm-up from ending while older history is still on its way.
+	Loading bool
 }
 
 // Bind names what moved a target away from the uncapped one. Empty means nothing did.
@@ -209,8 +211,10 @@ func drift(bound *int64, to int64) {
 }
 
 func (h *History) warm(s *Settings, u *usage, p *Present) bool {
-	return s.warmUp == 0 ||
-		p.CronJob && h.runs[warmUpRuns-1] != 0 ||
+	if s.warmUp == 0 || p.Loading {
+		return s.warmUp == 0
+	}
+	return p.CronJob && h.runs[warmUpRuns-1] != 0 ||
 		u.clock.hours*hour >= s.warmUp && u.clock.now()-u.clock.first() >= min(s.warmUp, hour)
 }
 

@@ -58,12 +58,14 @@ func (r *ramp) rises() bool {
 // trend follows one instance of the container at a time, and looks for steady growth.
 type trend struct {
 	ramps                  [rampScales]ramp
-	started, seen, step    int64 // the instance, its last sample and the time between two
-	usage                  int64 // at seen
-	from                   mark  // where the present climb began
-	grewBefore             bool  // the previous instance climbed until it ended
-	evidence, lasts        int64 // when growth was last seen, and how long that counts
-	rate, level, leakLimit int64 // bytes an hour; usage at evidence; the cap, once it is a leak
+	started, seen, step    int64   // the instance, its last sample and the time between two
+	usage                  int64   // at seen
+	from                   mark    // where the present climb began
+	crest, record          float32 // the highest hourly low since usage last fell, and before that
+	loop                   int64   // when a chain of kills with no growth before them began
+	grewBefore             bool    // the previous instance climbed until it ended
+	evidence, lasts        int64   // when growth was last seen, and how long that counts
+	rate, level, leakLimit int64   // bytes an hour; usage at evidence; the cap, once it is a leak
 }
 
 func (h *History) watchTrend(s *Settings, sample *Sample) {
@@ -86,19 +88,48 @@ func (h *History) watchTrend(s *Settings, sample *Sample) {
 	}
 	tr.seen, tr.step, tr.usage = t, max(step, tr.step/2), usage
 	if tr.evidence > 0 && h.left(tr.evidence, tr.lasts) == 0 {
-		tr.evidence, tr.lasts, tr.rate, tr.level, tr.leakLimit = 0, 0, 0, 0, 0
+		tr.forget()
 	}
 	closed := false
 	for i := range tr.ramps {
-		if tr.ramps[i].add(uint32(t/rampWidth(i)), float32(usage)) {
-			if closed = true; tr.ramps[i].steady {
-				h.judgeRamp(s, i)
-			}
+		r := &tr.ramps[i]
+		if !r.add(uint32(t/rampWidth(i)), float32(usage)) {
+			continue
+		}
+		if closed = true; rampWidth(i) == hour {
+			tr.noteCrest(r.lows[rampPoints-1])
+		}
+		if r.steady {
+			h.judgeRamp(s, i)
 		}
 	}
 	if closed && !tr.climbing() && usage < scale(tr.from.value, leastGain*leastGain) {
 		tr.from = mark{}
 	}
+}
+
+func (tr *trend) forget() {
+	tr.evidence, tr.lasts, tr.rate, tr.level, tr.leakLimit, tr.grewBefore = 0, 0, 0, 0, 0, false
+}
+
+// noteKill lifts a leak's cap after a quarter of an hour of crash loop. A program
+// that cannot even start under the cap has another problem than the leak.
+func (tr *trend) noteKill(at, previous int64) {
+	const pause = 10 * minute // twice the kubelet's longest back-off
+	if at-previous > pause || tr.climbing() && at-tr.seen <= pause {
+		tr.loop = at
+	} else if at-tr.loop >= 15*minute {
+		tr.forget()
+	}
+}
+
+// noteCrest remembers how high usage stood before it fell, fading by 2.4% a day,
+// so that the next morning's climb is no news.
+func (tr *trend) noteCrest(low float32) {
+	if tr.record *= 0.999; low < 0.8*tr.crest {
+		tr.record, tr.crest = max(tr.record, tr.crest), 0
+	}
+	tr.crest = max(tr.crest, low)
 }
 
 func (tr *trend) climbing() bool {
@@ -119,13 +150,13 @@ func (h *History) judgeRamp(s *Settings, i int) {
 	if tr.from.value == 0 && width >= hour {
 		tr.from = mark{max(tr.seen-rampPoints*width, 0), int64(first)}
 	}
-	peak, _ := h.peak(s)
-	high := width >= hour && float64(tr.usage) >= 0.95*peak
+	high := width >= hour && last > 1.15*float64(tr.record)
 	leak := tr.grewBefore || high && tr.seen-tr.from.at >= day && last >= 2*float64(tr.from.value) && (tr.evidence > 0 || i == rampScales-1)
 	if !leak && !high && tr.leakLimit == 0 {
 		return
 	}
 	if leak && tr.leakLimit == 0 {
+		peak, _ := h.peak(s)
 		tr.leakLimit = 2 * min(max(h.memory.held.target, ceil(peak+h.headroom(s, peak))), maxMemory)
 	}
 	tr.evidence, tr.lasts, tr.level = tr.seen, max(tr.lasts, day, 2*rampPoints*width), tr.usage
@@ -133,68 +164,4 @@ func (h *History) judgeRamp(s *Settings, i int) {
 	if rate := (last - first) * hour / float64((rampPoints-1)*width); math.Abs(rate-float64(tr.rate)) > 0.25*rate {
 		tr.rate = ceil(rate)
 	}
-}
-
-// GrowthKind is why memory keeps rising. Empty means that it does not.
-type GrowthKind string
-
-// The kinds of growth. The names suit a condition's reason.
-const (
-	// Leak is steady growth that a restart undoes, or that has doubled usage over a day or more.
-	Leak GrowthKind = "Leak"
-	// Steady is growth for 8 hours or more that is not known to be a leak.
-	Steady GrowthKind = "SteadyGrowth"
-	// FillsLimit is usage that follows the limit, as file cache does.
-	FillsLimit GrowthKind = "FillsLimit"
-	// LimitTooLow is a kill within the last day with no steady growth before it.
-	LimitTooLow GrowthKind = "LimitTooLow"
-)
-
-// Growth describes rising memory. Its numbers are coarse, so that a text made of them seldom changes.
-type Growth struct {
-	Kind GrowthKind
-	// Rate is in bytes an hour, for Leak and Steady.
-	Rate int64
-	// UntilLimit is about how long usage takes at that rate to reach the present limit; 0 without either.
-	UntilLimit time.Duration
-	// Cap is the most memory that a Leak or FillsLimit gets; 0 if there is no cap.
-	Cap int64
-}
-
-func (h *History) growth(s *Settings, p *Present) (g Growth) {
-	tr := &h.trend
-	switch {
-	case s.noMemory:
-	case h.filling.recognised():
-		g = Growth{Kind: FillsLimit, Cap: 2 * h.filling.base}
-		if p.Limit.Memory > p.Request.Memory && p.Request.Memory > 0 {
-			g.Cap = scale(g.Cap, float64(p.Request.Memory)/float64(p.Limit.Memory))
-		}
-	case tr.evidence > 0 && h.left(tr.evidence, tr.lasts) > 0:
-		g = Growth{Kind: Steady, Rate: tr.rate, Cap: tr.leakLimit}
-		if tr.leakLimit > 0 {
-			g.Kind = Leak
-		}
-		if p.Limit.Memory > 0 && tr.rate > 0 {
-			g.UntilLimit = coarse(float64(p.Limit.Memory-tr.level) / float64(tr.rate))
-		}
-	case h.recentKill() > 0:
-		g.Kind = LimitTooLow
-	}
-	if g.Cap >= s.memory.step {
-		g.Cap -= g.Cap % s.memory.step
-	}
-	if !s.growthCap {
-		g.Cap = 0
-	}
-	return g
-}
-
-// coarse rounds hours to the nearest of 15m, 30m, 1h, 2h … 16h, 1d, 2d, 4d … 512d.
-func coarse(hours float64) time.Duration {
-	unit := time.Hour
-	if hours > 20 {
-		hours, unit = hours/24, 24*time.Hour
-	}
-	return time.Duration(math.Exp2(math.Round(math.Log2(min(max(hours, 0.25), 512)))) * float64(unit))
 }

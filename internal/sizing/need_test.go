@@ -1,0 +1,271 @@
+package sizing
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+func list(cpu, memory string) corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}
+}
+
+func TestMemoryTarget(t *testing.T) {
+	check := func(name string, m *sim, want int64, reason string) {
+		t.Run(name, func(t *testing.T) {
+			n := m.need()
+			equal(t, "target in Mi", float64(n.Uncapped.Memory)/mi, float64(want))
+			equal(t, "reason", n.Memory.String(), reason)
+		})
+	}
+	check("steady use gets 20% headroom", newSim(t).steady(1000*mi, 3*days), 1200, "p99 of usage 1000Mi + 20%")
+	check("a small spike gets its height again", newSim(t).steady(100*mi, 3*days).peak(200*mi), 299, "peak usage 200Mi + 49%")
+	check("a spike gets 300Mi", newSim(t).steady(400*mi, days).peak(1000*mi).steady(400*mi, 13*days), 1300, "peak usage 1000Mi + 30%")
+	check("a large spike gets 6%", newSim(t).steady(400*mi, 3*days).peak(10000*mi), 10600, "peak usage 10000Mi + 6%")
+	check("a spike on a large load gets that load's margin", newSim(t).steady(8000*mi, 3*days).peak(10000*mi), 11602, "peak usage 10000Mi + 16%")
+	check("the peak guard can be turned off", newSim(t, "memory-peak-guard=false").steady(400*mi, 3*days).peak(4*gi), 485, "p99 of usage 404Mi + 20%")
+	check("the pod's floor", newSim(t).steady(5*mi, time.Hour), 100, "share of the pod's minimum, 100Mi")
+	check("a fresh kill", newSim(t).steady(500*mi, days).killed(1000*mi), 1500, "recent OOM kill at 1000Mi + 50%")
+	check("a kill after six hours", newSim(t).killed(1000*mi).steady(500*mi, 6*time.Hour), 1200, "OOM kill at 1000Mi + 20%")
+	check("a small kill gets 100Mi", newSim(t).killed(128*mi).steady(50*mi, days), 228, "OOM kill at 128Mi + 78%")
+	check("a kill after the window", newSim(t).killed(1000*mi).steady(500*mi, 14*days), 600, "p99 of usage 500Mi + 20%")
+	check("kills can be ignored", newSim(t, "oom-bump-up-ratio=1", "oom-min-bump-up-bytes=0").steady(500*mi, days).killed(gi), 600, "p99 of usage 500Mi + 20%")
+	check("rounding", newSim(t, "round-memory-bytes=134217728").steady(500*mi, days), 640, "p99 of usage 500Mi + 20%")
+}
+
+func TestNoDataGivesNoNumber(t *testing.T) {
+	m := newSim(t).guaranteed(gi)
+	equal(t, "recommendation", m.recommend(), Recommendation{})
+	equal(t, "revision", m.h.Revision(), 0)
+	equal(t, "target after a kill alone", m.killed(gi).recommend().Target, podrules.Resources{Memory: 1536 * mi})
+}
+
+func TestContainersShareThePodsFloor(t *testing.T) {
+	m := newSim(t)
+	m.p.Containers = 4
+	m.sample(0, mi)
+	equal(t, "target", m.recommend().Target, podrules.Resources{CPU: 3, Memory: 25 * mi})
+}
+
+func TestRecurringPeakIsAlwaysCovered(t *testing.T) {
+	m := newSim(t)
+	for range 4 {
+		m.peak(gi)
+		for range 7 {
+			m.steady(400*mi, days).wantMemory(1024, 1400)
+		}
+	}
+}
+
+func TestOnePeakLeavesWithTheWindow(t *testing.T) {
+	m := newSim(t).peak(4 * gi)
+	for range 13 {
+		m.steady(500*mi, days).restart().wantMemory(4096, 4400)
+	}
+	m.steady(500*mi, days).restart().wantMemory(600, 615)
+}
+
+func TestClimbIsAnsweredBeforeTheLimit(t *testing.T) {
+	for _, mode := range []vpav1.UpdateMode{vpav1.UpdateModeInPlaceOrRecreate, vpav1.UpdateModeRecreate} {
+		for _, base := range []float64{500 * mi, 16 * gi} {
+			for _, perSample := range []float64{0.002, 0.01, 0.03} {
+				m, usage := newSim(t).in(mode).guaranteed(int64(2*base)).steady(base, 3*days), base
+				m.step = time.Minute
+				for ; usage < 8*base; usage += base * perSample {
+					m.sample(0.1, usage)
+				}
+				if m.kills > 0 {
+					t.Errorf("%s, from %s by %v a minute: %d kills", mode, formatMemory(base), perSample, m.kills)
+				}
+			}
+		}
+	}
+}
+
+func TestMonthlyJobRemembersItsRuns(t *testing.T) {
+	m := newSim(t)
+	m.p.CronJob = true
+	run := func(memory float64) *sim {
+		m.run++
+		return m.wait(30*days).peak(5*mi).steady(memory, 30*time.Minute)
+	}
+	run(2 * gi).killed(3 * gi)
+	equal(t, "low confidence after two runs", run(100*mi).need().LowConfidence, true)
+	equal(t, "low confidence after three", run(100*mi).need().LowConfidence, false)
+	for range 11 {
+		run(100*mi).restart().wantMemory(3687, 3687)
+	}
+	run(100*mi).wantMemory(120, 200)
+}
+
+func TestWarmUpAllowsGrowthOnly(t *testing.T) {
+	m := newSim(t).guaranteed(2*gi).steady(50*mi, 22*time.Hour)
+	r := m.recommend()
+	equal(t, "target", r.Target, podrules.Resources{CPU: 100, Memory: 2 * gi})
+	equal(t, "uncapped memory", r.Uncapped.Memory, 100*mi)
+	equal(t, "bind", r.Binds.Memory, BindWarmUp)
+	equal(t, "resizes", m.resizes, 0)
+	equal(t, "time left", m.h.Explain(m.s, m.p).WarmUpLeft, time.Hour)
+	equal(t, "low confidence after 24 different hours", m.steady(50*mi, time.Hour).wantMemory(100, 100).need().LowConfidence, false)
+
+	m.p.Loading, m.p.Request.Memory = true, gi
+	m.wantMemory(1024, 1024)
+
+	newSim(t).guaranteed(2*gi).steady(2000*mi, time.Hour).wantMemory(2400, 2400)
+	newSim(t, "warm-up=0s").guaranteed(2*gi).peak(500*mi).wantMemory(600, 600)
+	newSim(t, "warm-up=30m").guaranteed(2*gi).steady(500*mi, 25*time.Minute).wantMemory(2048, 2048).steady(500*mi, 10*time.Minute).wantMemory(600, 600)
+	newSim(t).in(vpav1.UpdateModeOff).guaranteed(2*gi).peak(500*mi).wantMemory(600, 600)
+	newSim(t).guaranteed(2*gi).peak(500*mi).wait(5*days).peak(500*mi).wantMemory(2048, 2048)
+}
+
+func TestNeverShrink(t *testing.T) {
+	m := newSim(t, "never-shrink=memory").guaranteed(2*gi).steady(500*mi, 2*days).wantMemory(2048, 2048)
+	m.sample(0.1, 500*mi)
+	equal(t, "binds", m.recommend().Binds, Binds{Memory: BindNeverShrink})
+
+	// The highest target stays even if no pod ever had it, until the switch is turned off.
+	m = newSim(t, "never-shrink=true").steady(1000*mi, days).wantMemory(1200, 1200)
+	m.steady(100*mi, 20*days).restart().wantMemory(1200, 1200)
+	m.s = settings(t)
+	m.wantMemory(120, 125)
+}
+
+func TestHold(t *testing.T) {
+	m := newSim(t).steady(1000*mi, days).wantMemory(1200, 1200)
+	m.steady(1020*mi, days).wantMemory(1200, 1200)
+	m.steady(1040*mi, days).wantMemory(1248, 1248)
+	m.steady(960*mi, 20*days).wantMemory(1248, 1248)
+	m.steady(900*mi, 20*days).wantMemory(1080, 1107)
+
+	m = newSim(t).steady(1000*mi, days).wantMemory(1200, 1200)
+	m.s = settings(t, "memory-margin-fraction=0.21")
+	m.restart().wantMemory(1210, 1210)
+}
+
+func TestCPUHold(t *testing.T) {
+	m := newSim(t)
+	check := func(cores float64, d time.Duration, want int64) {
+		t.Helper()
+		for range d / m.step {
+			m.sample(cores, gi)
+			m.need()
+		}
+		equal(t, "CPU target", m.recommend().Target.CPU, want)
+	}
+	for range 40 {
+		check(1, 20*time.Minute, 1000)
+		check(0.5, 2*time.Hour, 1000)
+	}
+	check(1.08, 2*time.Hour, 1000)
+	check(1.08, 14*time.Hour, 1080) // only 8% more, but over 20% of usage is above the target
+	check(0.95, 10*days, 1080)
+	check(0.8, 10*days, 806)
+}
+
+func TestNoisySteadyLoadIsQuiet(t *testing.T) {
+	for seed := range uint64(10) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		m := newSim(t).guaranteed(gi)
+		m.step = time.Minute
+		play := func(d time.Duration) {
+			for range d / m.step {
+				m.sample(0.3*(1+0.15*random.NormFloat64()), 500*mi*(1+0.03*random.NormFloat64()))
+			}
+		}
+		play(25 * time.Hour)
+		m.resizes, m.writes = 0, 0
+		if play(2 * days); m.resizes > 1 || m.writes > 2 {
+			t.Errorf("seed %d: %d resizes and %d status writes", seed, m.resizes, m.writes)
+		}
+	}
+}
+
+func TestThrottledCPUClimbsOutOfItsLimit(t *testing.T) {
+	m := newSim(t).guaranteed(gi)
+	m.p.Request.CPU, m.p.Limit.CPU = 600, 600
+	demand := func(cores float64, d time.Duration) {
+		for range d / m.step {
+			m.sample(min(cores, float64(m.p.Limit.CPU)/1000), 500*mi)
+		}
+	}
+	demand(0.5, 3*days)
+	equal(t, "limit", m.p.Limit.CPU, 575)
+	demand(1, 8*time.Hour)
+	if m.p.Limit.CPU <= 1000 || m.p.Limit.CPU > 1150 {
+		t.Errorf("the limit is %dm for a demand of 1000m", m.p.Limit.CPU)
+	}
+	m.p.LimitScales = false
+	equal(t, "term under RequestsOnly", m.need().CPU.Kind, Percentile)
+}
+
+func TestBounds(t *testing.T) {
+	check := func(name string, m *sim, lower, upper podrules.Resources) {
+		t.Run(name, func(t *testing.T) {
+			equal(t, "lowerBound", m.recommend().Lower, lower)
+			equal(t, "upperBound", m.recommend().Upper, upper)
+		})
+	}
+	type r = podrules.Resources
+	check("one sample", newSim(t).peak(500*mi), r{CPU: 91, Memory: 600 * mi}, r{CPU: 190, Memory: 1140 * mi})
+	check("two samples", newSim(t).peak(500*mi).peak(500*mi), r{CPU: 91, Memory: 600 * mi}, r{CPU: 190, Memory: 1140 * mi})
+	check("60 samples", newSim(t).steady(500*mi, 5*time.Hour), r{CPU: 91, Memory: 600 * mi}, r{CPU: 190, Memory: 1140 * mi})
+	check("a week", newSim(t).steady(500*mi, 7*days), r{CPU: 91, Memory: 600 * mi}, r{CPU: 125, Memory: 750 * mi})
+	check("a long confidence interval", newSim(t, "confidence-interval-memory=84h").steady(500*mi, 167*time.Hour), r{CPU: 91, Memory: 600 * mi}, r{CPU: 125, Memory: 900 * mi})
+	check("evictions allow a lag", newSim(t).in(vpav1.UpdateModeRecreate).steady(500*mi, 7*days), r{CPU: 91, Memory: 546 * mi}, r{CPU: 125, Memory: 750 * mi})
+	check("but never below the peak", newSim(t).in(vpav1.UpdateModeRecreate).steady(500*mi, 7*days).peak(10000*mi), r{CPU: 91, Memory: 10600 * mi}, r{CPU: 125, Memory: 13250 * mi})
+}
+
+func TestOrderOfCaps(t *testing.T) {
+	type r = podrules.Resources
+	check := func(name string, policy vpav1.ContainerResourcePolicy, least, most, want r, bind Bind, flags ...string) {
+		t.Run(name, func(t *testing.T) {
+			policy.ContainerName = "*"
+			m := newSim(t, flags...).in(vpav1.UpdateModeInPlaceOrRecreate, policy).steady(500*mi, days)
+			got := m.need().Recommend(m.s, least, most)
+			equal(t, "target", got.Target, want)
+			equal(t, "bind", got.Binds.Memory, bind)
+			equal(t, "uncapped memory", got.Uncapped.Memory, 600*mi)
+		})
+	}
+	type p = vpav1.ContainerResourcePolicy
+	check("least", p{}, r{Memory: gi}, r{}, r{CPU: 100, Memory: gi}, BindLeast)
+	check("most beats least", p{}, r{Memory: gi}, r{CPU: 50, Memory: 700 * mi}, r{CPU: 50, Memory: 700 * mi}, BindMost)
+	check("minAllowed beats most", p{MinAllowed: list("1", "1Gi")}, r{}, r{CPU: 50, Memory: 200 * mi}, r{CPU: 1000, Memory: gi}, BindMinAllowed)
+	check("maxAllowed beats all", p{MinAllowed: list("1", "1Gi"), MaxAllowed: list("50m", "200Mi")}, r{Memory: gi}, r{}, r{CPU: 50, Memory: 200 * mi}, BindMaxAllowed)
+	check("the flags' maximum", p{}, r{}, r{}, r{CPU: 20, Memory: 300 * mi}, BindMaxAllowed, "container-recommendation-max-allowed-cpu=20m", "container-recommendation-max-allowed-memory=300Mi")
+	check("maxAllowed replaces it", p{MaxAllowed: list("1", "1Gi")}, r{}, r{}, r{CPU: 100, Memory: 600 * mi}, "", "container-recommendation-max-allowed-memory=300Mi")
+	check("an uncontrolled resource is absent", p{ControlledResources: &[]corev1.ResourceName{"memory"}}, r{CPU: 5}, r{}, r{Memory: 600 * mi}, "")
+}
+
+func TestHeapThatFollowsItsLimitSpiralsNeitherWay(t *testing.T) {
+	for _, share := range []float64{0.4, 0.9} {
+		m := newSim(t).guaranteed(2 * gi)
+		m.p.FollowsLimit = true
+		heap := func() float64 { return share * float64(m.p.Limit.Memory) }
+		m.play(16*days, heap).wantMemory(2048, 2048)
+		m.killed(2*gi).play(16*days, heap).wantMemory(3072, 3072)
+	}
+}
+
+func TestExplainChangesNothing(t *testing.T) {
+	m := newSim(t).steady(400*mi, 2*days).peak(1000*mi).killed(1100*mi).steady(400*mi, time.Hour)
+	before, _ := m.h.MarshalBinary()
+	e := m.h.Explain(m.s, m.p)
+	after, _ := m.h.MarshalBinary()
+	equal(t, "state unchanged", string(after) == string(before), true)
+	equal(t, "need", e.Need, m.need())
+	want := []Term{{Kind: Percentile}, {Kind: Peak, Left: 14*days - time.Hour}, {Kind: OOMFloor, Left: 14*days - time.Hour}, {Kind: OOMSurge, Left: 5 * time.Hour}, {Kind: PodFloor}}
+	equal(t, "terms", len(e.Memory.Terms), len(want))
+	for i, term := range e.Memory.Terms {
+		equal(t, "term", Term{Kind: term.Kind, Left: term.Left}, want[i])
+	}
+	equal(t, "peak", e.Peak, 1000*mi)
+	equal(t, "last kill", e.LastKill, m.now.Add(-time.Hour))
+	equal(t, "under other flags", m.h.Explain(settings(t, "cpu-margin-fraction=1"), m.p).OtherSettings, true)
+}

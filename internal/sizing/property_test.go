@@ -1,0 +1,185 @@
+package sizing
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+func ordered(r Recommendation) error {
+	for _, v := range [][4]int64{{r.Lower.CPU, r.Target.CPU, r.Upper.CPU, r.Uncapped.CPU}, {r.Lower.Memory, r.Target.Memory, r.Upper.Memory, r.Uncapped.Memory}} {
+		if v != [4]int64{} && (v[0] <= 0 || v[0] > v[1] || v[1] > v[2] || v[3] <= 0 || v[2] >= 2*v[1]) {
+			return fmt.Errorf("want 0 < lower ≤ target ≤ upper < 2 × target: %+v", r)
+		}
+	}
+	return nil
+}
+
+// chaos makes up events, mostly plausible and sometimes absurd.
+type chaos struct {
+	*rand.Rand
+	now time.Time
+}
+
+func pick[T any](c *chaos, values ...T) T { return values[c.IntN(len(values))] }
+
+func (c *chaos) amount() int64 {
+	if c.IntN(40) == 0 {
+		return pick[int64](c, 0, -1, 1, maxMemory, math.MaxInt64, math.MinInt64)
+	}
+	return c.Int64N(2 * gi)
+}
+
+func (c *chaos) resources() podrules.Resources {
+	return podrules.Resources{CPU: c.amount() >> pick(c, 0, 20, 20, 20), Memory: c.amount()}
+}
+
+func (c *chaos) time() time.Time {
+	if c.IntN(200) == 0 {
+		return pick(c, time.Time{}, time.Unix(0, 0), time.Unix(future-1, 0), time.Unix(1<<50, 0))
+	}
+	c.now = c.now.Add(pick(c, 0, time.Minute, time.Minute, time.Minute, time.Hour, 2*time.Hour, 3*days))
+	return c.now.Add(pick(c, 0, 0, 0, 0, -time.Hour, -20*days))
+}
+
+func (c *chaos) settings(t *testing.T) *Settings {
+	flags := []string{
+		"warm-up=0s", "never-shrink=true", "round-cpu-millicores=1000", "round-memory-bytes=1000000007", "recommendation-margin-fraction=100", "memory-peak-margin-fraction=0",
+		"memory-histogram-decay-half-life=1s", "cpu-histogram-decay-half-life=10y", "memory-aggregation-interval=1s", "memory-aggregation-interval-count=1000000",
+		"target-cpu-percentile=0", "target-memory-percentile=1", "oom-bump-up-ratio=100", "pod-recommendation-min-cpu-millicores=0", "confidence-interval-cpu=10y",
+	}
+	policy := pick(c, vpav1.ContainerResourcePolicy{}, vpav1.ContainerResourcePolicy{ContainerName: "*", MinAllowed: list("1", pick(c, "1Gi", "9E")), MaxAllowed: list(pick(c, "1m", "1P"), "3Gi")})
+	mode := pick(c, vpav1.UpdateModeOff, vpav1.UpdateModeRecreate, vpav1.UpdateModeInPlaceOrRecreate)
+	return settings(t, pick(c, flags...), pick(c, flags...)).For(newVPA(mode, nil, policy), "app")
+}
+
+func (c *chaos) event(s *Settings) func(*History) {
+	at, id, a, b, foreign := c.time(), c.Uint64N(500), c.resources(), c.resources(), c.IntN(2) == 0
+	switch c.IntN(30) {
+	case 0, 1:
+		return func(h *History) {
+			h.AddKill(s, Kill{ID: id, Time: at, Request: a.Memory, Limit: b.Memory, LastUsage: a.Memory / 2})
+		}
+	case 2:
+		return func(h *History) { h.AddEviction(s, id, at, a.Memory) }
+	case 3:
+		return func(h *History) { h.Cover(at.Add(-time.Hour), at) }
+	case 4:
+		return func(h *History) { h.Resume(s, a, foreign) }
+	case 5:
+		return func(h *History) { h.Adopt(s, h.Summary(s)) }
+	}
+	sample := Sample{
+		Time: at, Span: time.Duration(c.amount()) * 100, CPU: pick(c, c.Float64(), c.Float64(), 0, math.NaN(), 4000), Memory: float64(c.amount()),
+		Request: a, Limit: b, Started: pick(c, time.Time{}, epoch(), at), Run: pick(c, 0, 0, id), Backfill: c.IntN(5) == 0,
+	}
+	return func(h *History) { h.Add(s, sample) }
+}
+
+// Whatever happens: bounds are ordered, Need is idempotent, Revision follows the
+// state, and a History that is stored and loaded at every step stays the same.
+func TestInvariantsHoldUnderRandomEvents(t *testing.T) {
+	for seed := range uint64(40) {
+		c := &chaos{rand.New(rand.NewPCG(seed, 4)), epoch()}
+		s, kept, reloaded := c.settings(t), &History{}, &History{}
+		before, _ := kept.MarshalBinary()
+		for i := range 250 {
+			if c.IntN(60) == 0 {
+				s = c.settings(t)
+			}
+			event, revision := c.event(s), kept.Revision()
+			p := Present{Containers: c.IntN(4), Request: c.resources(), Limit: c.resources(), LimitScales: c.IntN(2) == 0, CronJob: c.IntN(2) == 0, FollowsLimit: c.IntN(9) == 0}
+			event(kept)
+			event(reloaded)
+			need := kept.Need(s, p)
+			if err := ordered(need.Recommend(s, c.resources(), c.resources())); err != nil {
+				t.Fatalf("seed %d, step %d: %v", seed, i, err)
+			}
+			settled := kept.Revision()
+			if kept.Need(s, p) != need || kept.Revision() != settled {
+				t.Fatalf("seed %d, step %d: Need is not idempotent", seed, i)
+			}
+			if got := reloaded.Need(s, p); got != need {
+				t.Fatalf("seed %d, step %d: reloading changed the need from %+v to %+v", seed, i, need, got)
+			}
+			after, _ := kept.MarshalBinary()
+			if !bytes.Equal(after, before) && settled == revision {
+				t.Fatalf("seed %d, step %d: the state changed and the revision did not", seed, i)
+			}
+			before, reloaded = after, roundTrip(t, reloaded)
+		}
+	}
+}
+
+func TestTargetCoversEveryPeakAndKillOfTheWindow(t *testing.T) {
+	for seed := range uint64(20) {
+		c := &chaos{Rand: rand.New(rand.NewPCG(seed, 5))}
+		m, highest := newSim(t), int64(0)
+		for m.now.Before(epoch().Add(13 * days)) {
+			level := int64(100 * mi * math.Exp(c.NormFloat64()))
+			if m.wait(time.Duration(c.IntN(120)) * time.Minute); c.IntN(20) == 0 {
+				m.killed(level)
+			} else {
+				m.peak(float64(level))
+			}
+			if highest = max(highest, level); m.recommend().Lower.Memory <= highest {
+				t.Fatalf("seed %d: lowerBound %d is not above %d", seed, m.recommend().Lower.Memory, highest)
+			}
+		}
+	}
+}
+
+func TestDamagedStateIsRefused(t *testing.T) {
+	m := newSim(t).steady(gi, days).killed(2 * gi)
+	data, _ := m.h.MarshalBinary()
+	refused := func(what string, damaged []byte) {
+		if m.h.UnmarshalBinary(damaged) == nil {
+			t.Errorf("%s was accepted", what)
+		}
+	}
+	for i := range data {
+		flipped := bytes.Clone(data)
+		flipped[i] ^= 1
+		refused(fmt.Sprint("a change of byte ", i), flipped)
+		refused(fmt.Sprint("a cut at byte ", i), sealed(data[:min(i, len(data)-crc32.Size-1)]))
+	}
+	refused("a megabyte", sealed(make([]byte, mi)))
+	m.wantMemory(3072, 3072)
+}
+
+func sealed(body []byte) []byte {
+	return binary.LittleEndian.AppendUint32(bytes.Clone(body), crc32.ChecksumIEEE(body))
+}
+
+// The fuzzer's bytes get a valid checksum, so that they reach the decoder.
+func FuzzUnmarshalBinary(f *testing.F) {
+	for _, m := range []*sim{newSim(f), newSim(f).guaranteed(gi).steady(500*mi, days).peak(2 * gi).wait(3 * days).peak(gi)} {
+		data, _ := m.h.MarshalBinary()
+		f.Add(data[:len(data)-crc32.Size])
+	}
+	s := settings(f)
+	f.Fuzz(func(t *testing.T, body []byte) {
+		m := &sim{TB: t, s: s, now: epoch(), step: time.Hour, p: Present{Limit: podrules.Resources{Memory: gi}}}
+		if m.h.UnmarshalBinary(sealed(body)) != nil {
+			return
+		}
+		for range 2 {
+			if err := ordered(m.recommend()); err != nil {
+				t.Fatal(err)
+			}
+			m.h.Explain(s, m.p)
+			m.h.Summary(s)
+			m.h.AddKill(s, Kill{ID: 7, Time: m.now, Request: gi})
+			m.peak(gi)
+		}
+	})
+}

@@ -1,0 +1,182 @@
+package sizing
+
+import (
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/internal/podrules"
+)
+
+const (
+	gi   = 1024 * mi
+	days = 24 * time.Hour
+)
+
+func epoch() time.Time { return time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC) }
+
+// settings parses "name=value" pairs.
+func settings(t testing.TB, flags ...string) *Settings {
+	t.Helper()
+	given := map[string]string{}
+	for _, flag := range flags {
+		name, value, _ := strings.Cut(flag, "=")
+		given[name] = value
+	}
+	s, err := Parse(given)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func newVPA(mode vpav1.UpdateMode, annotations map[string]string, policies ...vpav1.ContainerResourcePolicy) *vpav1.VerticalPodAutoscaler {
+	return &vpav1.VerticalPodAutoscaler{
+		ObjectMeta: metav1.ObjectMeta{Annotations: annotations},
+		Spec: vpav1.VerticalPodAutoscalerSpec{
+			UpdatePolicy:   &vpav1.PodUpdatePolicy{UpdateMode: &mode},
+			ResourcePolicy: &vpav1.PodResourcePolicy{ContainerPolicies: policies},
+		},
+	}
+}
+
+// sim is one simulated container and its History.
+type sim struct {
+	testing.TB
+	h       History
+	s       *Settings
+	p       Present
+	now     time.Time
+	step    time.Duration
+	started time.Time
+	run     uint64
+	// With closed set, the stock updater's rule resizes the pod after each sample, limits
+	// follow requests, and usage above the memory limit is a kill and a restart.
+	closed                 bool
+	kills, resizes, writes int
+	published              Recommendation
+}
+
+func newSim(t testing.TB, flags ...string) *sim {
+	return &sim{TB: t, s: settings(t, flags...), now: epoch(), started: epoch(), step: 5 * time.Minute, p: Present{Containers: 1, LimitScales: true}}
+}
+
+// guaranteed closes the loop, starting from a memory request and limit.
+func (m *sim) guaranteed(memory int64) *sim {
+	m.closed, m.p.Request, m.p.Limit = true, podrules.Resources{CPU: 100, Memory: memory}, podrules.Resources{Memory: memory}
+	return m
+}
+
+func (m *sim) in(mode vpav1.UpdateMode, policies ...vpav1.ContainerResourcePolicy) *sim {
+	m.s = m.s.For(newVPA(mode, nil, policies...), "app")
+	return m
+}
+
+func (m *sim) need() Need { return m.h.Need(m.s, m.p) }
+
+func (m *sim) recommend() Recommendation {
+	r := m.need().Recommend(m.s, podrules.Resources{}, podrules.Resources{})
+	if r != m.published {
+		m.published = r
+		m.writes++
+	}
+	return r
+}
+
+func (m *sim) age() time.Duration { return m.now.Sub(m.started) }
+
+func (m *sim) sample(cores, memory float64) {
+	m.now = m.now.Add(m.step)
+	killed := m.closed && memory > float64(m.p.Limit.Memory)
+	if killed {
+		memory = float64(m.p.Limit.Memory)
+	}
+	m.h.Add(m.s, Sample{Time: m.now, Span: m.step, CPU: cores, Memory: memory, Request: m.p.Request, Limit: m.p.Limit, Started: m.started, Run: m.run})
+	if killed {
+		m.kill(m.p.Limit.Memory)
+	}
+	if m.closed {
+		m.update()
+	}
+}
+
+func (m *sim) update() {
+	r, request := m.recommend(), m.p.Request
+	change := math.Abs(float64(r.Target.CPU)/float64(request.CPU)-1) + math.Abs(float64(r.Target.Memory)/float64(request.Memory)-1)
+	if request.Memory < r.Lower.Memory || request.Memory > r.Upper.Memory || request.CPU < r.Lower.CPU || request.CPU > r.Upper.CPU || change >= 0.1 {
+		m.resizes++
+		m.p.Request, m.p.Limit.Memory = r.Target, r.Target.Memory
+		if m.p.Limit.CPU > 0 {
+			m.p.Limit.CPU = r.Target.CPU
+		}
+	}
+}
+
+// kill ends the container at a limit that equals its request.
+func (m *sim) kill(limit int64) {
+	m.kills++
+	m.started = m.now
+	if !m.h.AddKill(m.s, Kill{ID: uint64(m.kills), Time: m.now, Request: limit, Limit: limit}) {
+		m.Fatalf("kill %d was not counted", m.kills)
+	}
+}
+
+func (m *sim) play(d time.Duration, memory func() float64) *sim {
+	for end := m.now.Add(d); m.now.Before(end); {
+		m.sample(0.1, memory())
+	}
+	return m
+}
+
+func (m *sim) steady(memory float64, d time.Duration) *sim {
+	return m.play(d, func() float64 { return memory })
+}
+
+func (m *sim) peak(memory float64) *sim { return m.steady(memory, m.step) }
+
+func (m *sim) wait(d time.Duration) *sim {
+	m.now = m.now.Add(d)
+	return m
+}
+
+func (m *sim) killed(limit int64) *sim {
+	m.kill(limit)
+	return m
+}
+
+func (m *sim) restart() *sim {
+	m.h = *roundTrip(m, &m.h)
+	return m
+}
+
+func roundTrip(t interface{ Fatal(...any) }, h *History) *History {
+	data, err := h.MarshalBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var read History
+	if err := read.UnmarshalBinary(data); err != nil {
+		t.Fatal(err)
+	}
+	return &read
+}
+
+// wantMemory checks the target, in Mi.
+func (m *sim) wantMemory(least, most int64) *sim {
+	m.Helper()
+	if got := m.recommend().Target.Memory; got < least*mi || got > most*mi {
+		m.Errorf("memory target is %s (%s), want %d to %dMi", formatMemory(float64(got)), m.need().Memory, least, most)
+	}
+	return m
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %+v, want %+v", what, got, want)
+	}
+}
