@@ -12,7 +12,7 @@ type GrowthKind string
 const (
 	// Leak is steady growth that a restart undoes, or that has doubled usage over a day or more.
 	Leak GrowthKind = "Leak"
-	// Steady is growth for 8 hours or more that is not known to be a leak.
+	// Steady is growth for 14 hours or more that is not known to be a leak.
 	Steady GrowthKind = "SteadyGrowth"
 	// FillsLimit is usage that follows the limit, as file cache does.
 	FillsLimit GrowthKind = "FillsLimit"

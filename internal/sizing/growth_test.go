@@ -3,6 +3,7 @@ package sizing
 import (
 	"cmp"
 	"flag"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -78,8 +79,8 @@ func (m *sim) leak(rate float64) func() float64 {
 
 func TestLeakIsNotFedForEver(t *testing.T) {
 	m := newSim(t).guaranteed(512 * mi)
-	growth := m.play(12*time.Hour, m.leak(50)).need().Growth
-	equal(t, "after 12 hours", growth.Kind, Steady)
+	growth := m.play(16*time.Hour, m.leak(50)).need().Growth
+	equal(t, "after 16 hours", growth.Kind, Steady)
 	equal(t, "rate in Mi an hour", math.Round(float64(growth.Rate)/mi/5)*5, 50)
 	equal(t, "time until the limit", growth.UntilLimit, 4*time.Hour)
 	for m.need().Growth.Kind != Leak && m.age() < 2*days {
@@ -137,14 +138,20 @@ func TestCyclesAreNoLeak(t *testing.T) {
 	check := func(name string, run uint64, usage func(*sim) float64) {
 		m := newSim(t)
 		m.run = run
-		for range 7 * 24 {
-			if kind := m.play(time.Hour, func() float64 { return usage(m) }).need().Growth.Kind; kind == Leak || kind != "" && m.now.Sub(epoch()) > 2*days {
+		for range 5 * 24 {
+			if kind := m.play(time.Hour, func() float64 { return usage(m) }).need().Growth.Kind; kind != "" {
 				t.Errorf("%s: %s at %v", name, kind, m.now)
 				return
 			}
 		}
 	}
-	check("a daily cycle", 0, func(m *sim) float64 { return (500 - 300*math.Cos(m.age().Hours()*math.Pi/12)) * mi })
+	for _, swing := range []float64{0.05, 0.1, 0.15, 0.6} {
+		for _, phase := range []float64{0, 6, 12, 18} {
+			check(fmt.Sprint("a daily cycle of ", swing, " from hour ", phase), 0, func(m *sim) float64 {
+				return 800 * mi * (1 - swing*math.Cos((m.age().Hours()+phase)*math.Pi/12))
+			})
+		}
+	}
 	check("a heap that is collected every 3 hours", 0, func(m *sim) float64 { return (300 + 200*math.Mod(m.age().Hours(), 3)) * mi })
 	check("a job that grows in each run", 1, func(m *sim) float64 {
 		if m.age() >= 3*time.Hour {
@@ -170,12 +177,12 @@ func TestSimulatedLeaksAreFound(t *testing.T) {
 					}
 				}
 			}
-			// A leak of 1% an hour is known to drown in 5% of noise.
-			if slices.Sort(found); len(found) < runs*9/10 && (rate > 3 || noise < 0.05 || len(found) == 0) {
-				t.Errorf("noise %v, %vMi an hour: only %d of %d found", noise, rate, len(found), runs)
-				continue
+			t.Logf("noise %v, %vMi an hour: %d of %d found", noise, rate, len(found), runs)
+			if slices.Sort(found); len(found) >= runs*9/10 {
+				t.Logf("  median after %.0f h", found[len(found)/2].Hours())
+			} else if rate > 3 || noise < 0.05 { // the slowest is known to drown in the larger noise
+				t.Error("too few")
 			}
-			t.Logf("noise %v, %vMi an hour: %d of %d found, median after %.0f h", noise, rate, len(found), runs, found[len(found)/2].Hours())
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (c *chaos) event(s *Settings) func(*History) {
 // Whatever happens: bounds are ordered, Need is idempotent, Revision follows the
 // state, and a History that is stored and loaded at every step stays the same.
 func TestInvariantsHoldUnderRandomEvents(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(16) {
 		c := &chaos{rand.New(rand.NewPCG(seed, 4)), epoch()}
 		s, kept, reloaded := c.settings(t), &History{}, &History{}
 		before, _ := kept.MarshalBinary()

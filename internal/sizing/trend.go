@@ -10,6 +10,8 @@ const (
 	rampScales = 4
 	// A ramp is steady if it has gained this much, and evenly.
 	leastGain = 1.08
+	// leastClimb is longer than the rising half of a daily cycle.
+	leastClimb = 14 * hour
 )
 
 // rampWidth is the length of a ramp's slots: they see 40 minutes, 160 minutes, 8 hours and 2 days.
@@ -103,7 +105,7 @@ func (h *History) watchTrend(s *Settings, sample *Sample) {
 			h.judgeRamp(s, i)
 		}
 	}
-	if closed && !tr.climbing() && usage < scale(tr.from.value, leastGain*leastGain) {
+	if closed && !tr.climbing() && usage < scale(tr.from.value, leastGain) {
 		tr.from = mark{}
 	}
 }
@@ -126,7 +128,7 @@ func (tr *trend) noteKill(at, previous int64) {
 // noteCrest remembers how high usage stood before it fell, fading by 2.4% a day,
 // so that the next morning's climb is no news.
 func (tr *trend) noteCrest(low float32) {
-	if tr.record *= 0.999; low < 0.8*tr.crest {
+	if tr.record *= 0.999; low*leastGain < tr.crest {
 		tr.record, tr.crest = max(tr.record, tr.crest), 0
 	}
 	tr.crest = max(tr.crest, low)
@@ -143,14 +145,14 @@ func (tr *trend) climbing() bool {
 
 // judgeRamp weighs a steady ramp. It is a leak if a restart undid the same growth
 // before, or if it has gone on for a day and doubled usage. Short of that it is
-// worth a word if it has lasted 8 hours and reached new heights.
+// worth a word if it has lasted 14 hours and reached new heights.
 func (h *History) judgeRamp(s *Settings, i int) {
 	tr, r, width := &h.trend, &h.trend.ramps[i], rampWidth(i)
 	first, last := float64(r.lows[0]), float64(r.lows[rampPoints-1])
 	if tr.from.value == 0 && width >= hour {
 		tr.from = mark{max(tr.seen-rampPoints*width, 0), int64(first)}
 	}
-	high := width >= hour && last > 1.15*float64(tr.record)
+	high := width >= hour && tr.seen-tr.from.at >= leastClimb && last > leastGain*float64(tr.record)
 	leak := tr.grewBefore || high && tr.seen-tr.from.at >= day && last >= 2*float64(tr.from.value) && (tr.evidence > 0 || i == rampScales-1)
 	if !leak && !high && tr.leakLimit == 0 {
 		return
