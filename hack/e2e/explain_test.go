@@ -44,7 +44,6 @@ func accountsForStatus(e *explain.Explanation) bool {
 func (s *scene) explains(name string, wants ...string) {
 	s.t.Helper()
 	out := s.cli("explain", name, "-n", s.Name)
-	s.t.Log(out.stdout)
 	for _, want := range wants {
 		if !strings.Contains(strings.Join(strings.Fields(out.stdout), " "), want) {
 			s.t.Errorf("explain lacks %q: %+v", want, out)
@@ -105,8 +104,8 @@ func TestExplainShowsKillWarmUpAndCaps(t *testing.T) {
 	if left := time.Until(warmUp.Ends); warmUp.Kind != "warm-up" || !warmUp.Binds || left < 19*time.Hour || left > 22*time.Hour {
 		t.Errorf("got %+v", warmUp)
 	}
-	s.explains("api", "Last OOM: at 512Mi", "> 768Mi recent OOM kill at 512Mi + 50%; ends", "> maxAllowed: no more than 700Mi (sets the target)",
-		"no less than the present request of 1;", "will not update api-", "skips a single replica", "LowConfidence=True")
+	s.explains("api", "Last OOM: at 512Mi", "> 768Mi recent OOM kill at 512Mi + 50% (decides); ends", "> maxAllowed: no more than 700Mi (sets the target)",
+		"no less than the present request of 1 (sets the target); ends", "will not update api-", "skips a single replica", "LowConfidence=True")
 }
 
 func TestExplainWithoutOurHistorySaysSo(t *testing.T) {
@@ -135,9 +134,9 @@ func TestExplainNamesTheClustersCapAndWhatItMayNotRead(t *testing.T) {
 	s.recommender("--warm-up=0s")
 	s.play(time.Hour, 30*time.Minute)
 	s.explained("db", accountsForStatus)
-	s.explains("db", "uncappedTarget 4.8Gi", "> most: capped", "node", "will evict db-")
+	s.explains("db", "uncappedTarget 4.8Gi", "> cap: held by the largest node", "will evict db-")
 
-	s.kubectl("", "create", "role", "reader", "--verb=get,list", "--resource=vpa,vpacheckpoint")
+	s.kubectl("", "create", "role", "reader", "--verb=get,list", "--resource=verticalpodautoscalers.autoscaling.k8s.io,verticalpodautoscalercheckpoints.autoscaling.k8s.io")
 	s.kubectl("", "create", "rolebinding", "reader", "--role=reader", "--serviceaccount="+s.Name+":reader")
 	kubeconfig, err := s.cluster.KubeconfigFor(t.Context(), s.Name, "reader")
 	noError(t, err)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -85,7 +86,8 @@ func (f *backtestFlags) run(cmd *cobra.Command, args []string) error {
 		}
 		return trace.Add(row)
 	})
-	if err != nil {
+	// An interrupt also ends the program that feeds standard input, which then looks complete.
+	if err := cmp.Or(cmd.Context().Err(), err); err != nil {
 		return err
 	}
 	if trace.Rows() == 0 {

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -94,7 +95,8 @@ func (a *account) steps(r *Resource, usage sizing.Usage, bind sizing.Bind) []Ste
 	var steps []Step
 	add := func(kind sizing.Bind, applies bool, left time.Duration, text string) {
 		if applies || kind == bind {
-			steps = append(steps, Step{Kind: string(kind), Text: text, Binds: kind == bind && r.Target > 0, Ends: a.ends(left)})
+			name := cmp.Or(map[sizing.Bind]string{sizing.BindLeast: "floor", sizing.BindMost: "cap"}[kind], string(kind))
+			steps = append(steps, Step{Kind: name, Text: text, Binds: kind == bind && r.Target > 0, Ends: a.ends(left)})
 		}
 	}
 	add("hold", true, 0, fmt.Sprintf("uncappedTarget stays at %s until the deciding term falls below %s or rises above %s",
@@ -111,8 +113,8 @@ func (a *account) steps(r *Resource, usage sizing.Usage, bind sizing.Bind) []Ste
 	add(sizing.BindWarmUp, a.Need.LowConfidence, a.WarmUpLeft, a.warmUp(r))
 
 	cause := a.advised.Causes[r.Kind]
-	add(sizing.BindLeast, false, 0, "raised: "+cause)
-	add(sizing.BindMost, false, 0, "capped: "+cause)
+	add(sizing.BindLeast, false, 0, cause)
+	add(sizing.BindMost, false, 0, cause)
 	least, most := a.settings.Allowed()
 	add(sizing.BindMinAllowed, least.Get(r.Kind) > 0, 0, "no less than "+format(least.Get(r.Kind)))
 	add(sizing.BindMaxAllowed, most.Get(r.Kind) > 0, 0, "no more than "+format(most.Get(r.Kind)))

@@ -117,11 +117,11 @@ func (t explainer) resource(title string, r *explain.Resource) {
 	}
 	item := func(label, text string, ends time.Time, marked bool, mark string) {
 		lead, style := "      ", Style("")
-		if !ends.IsZero() {
-			text += "; ends " + t.when(ends)
-		}
 		if marked {
 			lead, style, text = "    > ", Cyan, text+" ("+mark+")"
+		}
+		if !ends.IsZero() {
+			text += "; ends " + t.when(ends)
 		}
 		t.Paragraph(style, lead+label, text)
 	}
