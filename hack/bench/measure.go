@@ -1,0 +1,235 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox"
+)
+
+const (
+	// settlePasses is how many passes a recommender may take to become steady.
+	settlePasses = 15
+	// quiet is how long before a pass the last write must be, for there to be no backlog.
+	quiet = 2 * time.Second
+	// longestPass ends a run whose recommender has stopped polling.
+	longestPass = 30 * time.Minute
+)
+
+// trial is one recommender's run.
+type trial struct {
+	name     string
+	start    func(ctx context.Context, args ...string) (*sandbox.Process, error)
+	interval time.Duration
+	passes   int    // how many steady ones to measure
+	queues   bool   // it writes after its passes and not within them, so it can have a backlog
+	kills    bool   // time its answers to OOM kills
+	profiles string // the beginning of the profiles' paths; empty for none
+}
+
+// result is what a trial measured. CPU and writes are for one steady pass.
+type result struct {
+	peakRSS       float64 // MiB
+	cpu           time.Duration
+	writes        map[string]float64 // by resource
+	untilServed   time.Duration
+	longestPass   time.Duration // from one poll to the next
+	slowestKill   time.Duration
+	scrape        time.Duration // the CPU for one scrape of /metrics
+	failedProbes  int           // in a row
+	insensible    int           // VPAs
+	insensibleWhy error
+}
+
+// mark is the moment at which a recommender polls the metrics API. Between two
+// marks lies exactly one pass, with the writes and the watch events that it causes.
+type mark struct {
+	at  time.Time
+	cpu time.Duration
+	err error
+}
+
+// run is a trial under way.
+type run struct {
+	trial
+	plane   *plane
+	process *sandbox.Process
+	answers *answers
+	marks   chan mark
+	last    mark
+	helpers errgroup.Group
+	result  result
+}
+
+func measure(ctx context.Context, p *plane, t trial) (result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r := &run{trial: t, plane: p, marks: make(chan mark, settlePasses+t.passes)}
+	var err error
+	if r.answers, err = followAnswers(ctx, p); err != nil {
+		return result{}, err
+	}
+	var polls atomic.Int64
+	started := make(chan struct{})
+	p.metrics.Serve("", func(emit func(*metricsv1.PodMetrics)) error {
+		select {
+		case <-started:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		cpu, err := cpuTime(r.process)
+		select {
+		case r.marks <- mark{time.Now(), cpu, err}:
+		case <-ctx.Done():
+		}
+		emitUsage(p.size, int(polls.Add(1)), emit)
+		return nil
+	})
+	var args []string
+	if t.profiles != "" {
+		args = append(args, "--profiling")
+	}
+	if r.process, err = t.start(ctx, args...); err != nil {
+		return result{}, err
+	}
+	defer r.process.Kill()
+	close(started)
+	if err := r.observe(r.process.Context(ctx)); err != nil {
+		return result{}, fmt.Errorf("%s: %w\nIts log ends:\n%s", t.name, err, r.process.Tail(10))
+	}
+	return r.result, nil
+}
+
+func (r *run) observe(ctx context.Context) error {
+	began := time.Now()
+	probing, stopProbes := context.WithCancel(ctx)
+	defer stopProbes()
+	probes := make(chan int, 1)
+	go func() { probes <- probe(probing, r.process) }()
+	if r.kills {
+		r.helpers.Go(func() (err error) {
+			r.result.slowestKill, err = r.answers.timeKills(ctx, r.plane.Cluster)
+			return err
+		})
+	}
+	r.profileCPU(ctx, "start", r.interval-quiet)
+
+	if err := r.settle(ctx); err != nil {
+		return err
+	}
+	_, complete := r.answers.progress()
+	r.result.untilServed = complete.Sub(began)
+	if err := r.measureSteady(ctx); err != nil {
+		return err
+	}
+	r.result.insensible, r.result.insensibleWhy = r.answers.faults()
+	if err := errors.Join(r.helpers.Wait(), r.measureMemory(ctx)); err != nil {
+		return err
+	}
+	stopProbes()
+	r.result.failedProbes = <-probes
+	return nil
+}
+
+// nextPass waits for the next mark.
+func (r *run) nextPass(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(longestPass):
+		return fmt.Errorf("no poll of the metrics API in %s", longestPass)
+	case m := <-r.marks:
+		if !r.last.at.IsZero() {
+			r.result.longestPass = max(r.result.longestPass, m.at.Sub(r.last.at))
+		}
+		served, _ := r.answers.progress()
+		rss, err := peakRSS(r.process)
+		log.Printf("%s begins a pass: %d of %d VPAs served, %.2f s of CPU since the last, peak RSS %.0f MiB", r.name, served, r.plane.size, (m.cpu - r.last.cpu).Seconds(), rss)
+		r.last = m
+		return errors.Join(m.err, err)
+	}
+}
+
+// settle waits for a pass that begins with every VPA served and nothing left to write.
+func (r *run) settle(ctx context.Context) error {
+	for range settlePasses {
+		if err := r.nextPass(ctx); err != nil {
+			return err
+		}
+		if _, complete := r.answers.progress(); complete.IsZero() {
+			continue
+		}
+		if behind, err := r.behind(); err != nil || !behind {
+			return err
+		}
+	}
+	return fmt.Errorf("it is not steady after %d passes", settlePasses)
+}
+
+// behind reports whether the recommender was still writing when its last pass began.
+func (r *run) behind() (bool, error) {
+	if !r.queues {
+		return false, nil
+	}
+	writes, err := r.plane.writes(r.last.at.Add(-quiet), r.last.at)
+	return len(writes) > 0, err
+}
+
+func (r *run) measureSteady(ctx context.Context) error {
+	log.Printf("%s is steady", r.name)
+	first := r.last
+	r.profileCPU(ctx, "steady", r.interval*time.Duration(r.passes)-quiet)
+	for range r.passes {
+		if err := r.nextPass(ctx); err != nil {
+			return err
+		}
+	}
+	r.result.cpu = (r.last.cpu - first.cpu) / time.Duration(r.passes)
+	writes, writesErr := r.plane.writes(first.at, r.last.at)
+	behind, behindErr := r.behind()
+	r.result.writes = map[string]float64{}
+	for _, w := range writes {
+		r.result.writes[w.Resource] += 1 / float64(r.passes)
+	}
+	// Work that is put off must not pass for work that is saved.
+	switch err := errors.Join(writesErr, behindErr); {
+	case err != nil:
+		return err
+	case behind:
+		return errors.New("the writes of a steady pass do not fit its interval")
+	case r.result.writes[checkpointResource] == 0:
+		return errors.New("the measured passes saved no checkpoint, so they are not typical")
+	}
+	return nil
+}
+
+// measureMemory reads the peak after a scrape, which any real installation has too.
+func (r *run) measureMemory(ctx context.Context) error {
+	if r.plane.standIn != nil { // the scrape is timed there, so let the pass that has just begun end
+		time.Sleep(time.Until(r.last.at.Add(r.interval * 3 / 4)))
+	}
+	before, beforeErr := cpuTime(r.process)
+	_, scrapeErr := r.process.Get(ctx, "/metrics")
+	after, afterErr := cpuTime(r.process)
+	rss, rssErr := peakRSS(r.process)
+	r.result.scrape, r.result.peakRSS = after-before, rss
+	if err := errors.Join(beforeErr, scrapeErr, afterErr, rssErr); err != nil || r.profiles == "" {
+		return err
+	}
+	return saveProfile(ctx, r.process, "heap?gc=1", r.profiles+"heap.pprof")
+}
+
+func (r *run) profileCPU(ctx context.Context, phase string, span time.Duration) {
+	if r.profiles != "" {
+		r.helpers.Go(func() error {
+			return saveProfile(ctx, r.process, fmt.Sprint("profile?seconds=", int(span.Seconds())), r.profiles+phase+".pprof")
+		})
+	}
+}

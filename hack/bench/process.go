@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox"
+)
+
+// cpuTime returns the user and system time that a process has had.
+func cpuTime(p *sandbox.Process) (time.Duration, error) {
+	const userField, tick = 11, 10 * time.Millisecond // counted from after the name
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	if err != nil {
+		return 0, err
+	}
+	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(fields[userField:], " "), &user, &system)
+	return (user + system) * tick, err
+}
+
+// peakRSS returns the most MiB that a process has had resident.
+func peakRSS(p *sandbox.Process) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	amount, _, _ := strings.Cut(rest, "kB")
+	kib, err := strconv.ParseFloat(strings.TrimSpace(amount), 64)
+	return kib / 1024, err
+}
+
+// probe checks a process as stock's manifest has the kubelet do, until ctx ends,
+// and returns the longest run of failures. The third in a row would restart it.
+func probe(ctx context.Context, p *sandbox.Process) (longest int) {
+	const initialDelay, period, timeout = 5 * time.Second, 10 * time.Second, time.Second
+	for run, pause := 0, initialDelay; ; pause = period {
+		select {
+		case <-ctx.Done():
+			return longest
+		case <-time.After(pause):
+		}
+		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+		if _, err := p.Get(attempt, "/health-check"); err != nil {
+			run++
+		} else {
+			run = 0
+		}
+		cancel()
+		longest = max(longest, run)
+	}
+}
+
+// saveProfile stores what a page under /debug/pprof/ returns, once the process serves it.
+func saveProfile(ctx context.Context, p *sandbox.Process, page, file string) error {
+	if err := p.Await(ctx, func(ctx context.Context) error {
+		_, err := p.Get(ctx, "/health-check")
+		return err
+	}); err != nil {
+		return err
+	}
+	profile, err := p.Get(ctx, "/debug/pprof/"+page)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
+		return err
+	}
+	return os.WriteFile(file, []byte(profile), 0o600)
+}
