@@ -5,7 +5,7 @@ recommender:
   image:
     repository: rightsizer
     tag: devel
-  # The chart's default is 4, a level for debugging.
+  # The chart's default is 4, a level for debugging. With 0 it passes no --v.
   logLevel: 0
   resources:
     requests: {cpu: 50m, memory: 512Mi}

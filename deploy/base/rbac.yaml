@@ -10,7 +10,7 @@ metadata:
 rules:
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers/status]
     verbs: [patch]

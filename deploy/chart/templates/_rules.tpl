@@ -2,7 +2,7 @@
 {{- define "rightsizer.workloadRules" -}}
 - apiGroups: [autoscaling.k8s.io]
   resources: [verticalpodautoscalers]
-  verbs: [list, watch{{ if .Values.createVPAs.enabled }}, create, delete{{ end }}]
+  verbs: [get, list, watch{{ if .Values.createVPAs.enabled }}, create, delete{{ end }}]
 - apiGroups: [autoscaling.k8s.io]
   resources: [verticalpodautoscalers/status]
   verbs: [patch]
@@ -21,11 +21,12 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [list, watch, create, patch]
-{{- if eq .Values.metricsSource "api" }}
+{{- if or (eq .Values.metricsSource "api") .Values.report.enabled }}
 - apiGroups: [metrics.k8s.io]
   resources: [pods]
   verbs: [list]
-{{- else if eq .Values.metricsSource "external" }}
+{{- end }}
+{{- if eq .Values.metricsSource "external" }}
 - apiGroups: [external.metrics.k8s.io]
   resources: ["*"]
   verbs: [list]
@@ -50,6 +51,12 @@
 - apiGroups: [apps]
   resources: [daemonsets]
   verbs: [list, watch]
+{{- if .Values.report.enabled }}
+{{- /* The report says who may resize pods. */}}
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles, clusterrolebindings, roles, rolebindings]
+  verbs: [list]
+{{- end }}
 {{- end }}
 
 {{- define "rightsizer.leaseRules" -}}
