@@ -86,7 +86,8 @@ func (p *Prometheus) History(ctx context.Context, q HistoryQuery, emit func(Hist
 	if rest.steps() < 1 {
 		return nil
 	}
-	if err := p.checkSeries(ctx, rest.from); err != nil {
+	// A short range can be empty with nothing amiss, so the check looks further back.
+	if err := p.checkSeries(ctx, rest.from.Add(-p.config.HistoryLength)); err != nil {
 		return err
 	}
 	for steps, most := promFirstSteps, promMaxSteps; rest.steps() > 0; {

@@ -45,10 +45,13 @@ type backfillState struct {
 	failed int64
 }
 
-// loading reports whether warm-up should go on because most of the history, and
-// so perhaps its peak, is still to come. A day is as long as that may last.
-func (s *backfillState) loading() bool {
-	return s.fetching && s.bare && time.Since(time.Unix(s.planned, 0)) < 24*time.Hour
+// loading reports whether a warm-up should go on because history, and so perhaps
+// its peak, is still to come. A day is as long as that may last. It goes by the
+// status, which outlives a restart.
+func (v *vpa) loading() bool {
+	s, status := &v.history, v.latest()
+	return (s.fetching || s.planned == 0) && status.is(fetchingHistory) && (s.bare || status.is(vpav1.LowConfidence)) &&
+		time.Since(time.Unix(status.condition(fetchingHistory).since, 0)) < 24*time.Hour
 }
 
 // follow notes what a VPA lacks and returns its conditions. It is called in every

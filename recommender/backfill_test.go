@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,17 +35,21 @@ func (b *backfill) windowAt(now time.Time) backfillWindow {
 	return backfillWindow{b.floor(now.Add(-14 * 24 * time.Hour)), b.floor(now.Add(-backfillLag))}
 }
 
-func TestBackfillAsksOnceForWhatIsMissing(t *testing.T) {
+func TestBackfillAsksOnceForWhatIsMissing(t *testing.T) { synctest.Test(t, askOnce) }
+
+func askOnce(t *testing.T) {
 	b, v, rec := newBackfillScene(t)
+	time.Sleep(2 * time.Minute)
 	now := time.Now()
-	// round evaluates the VPA and, at some later time, answers its task if it has one.
+	// round lets time pass, evaluates the VPA, and answers its task if it has one.
 	round := func(after time.Duration, known bool, want string) {
 		t.Helper()
+		time.Sleep(after)
 		var got []string
 		for _, c := range b.follow(v, nil) {
 			got = append(got, c.Reason)
 		}
-		window := b.windowAt(now.Add(after))
+		window := b.windowAt(time.Now())
 		if task := b.task(v, window); task != nil {
 			got = append(got, fmt.Sprint("asks ", window.to.Sub(joinSpans(task.missing, joinedGap)[0].From).Truncate(time.Hour)))
 			if known {
@@ -52,28 +57,29 @@ func TestBackfillAsksOnceForWhatIsMissing(t *testing.T) {
 			}
 			b.settle(task, window)
 		}
-		if text := strings.Replace(strings.Join(got, ", "), "336h", "335h", 1); text != want {
+		if text := strings.Join(got, ", "); text != want {
 			t.Fatalf("after %s: got %q, want %q", after, text, want)
 		}
 	}
-	round(0, false, "Loading, asks 335h0m0s")
+	round(0, false, "Loading, asks 336h0m0s")
 	if missing := rec.history.Missing(now.Add(-48*time.Hour), now.Add(-24*time.Hour)); len(missing) != 1 {
 		t.Fatal("silence, which a wrong address gives too, was taken for the workload's history")
 	}
 	round(0, false, "NoSeriesForWorkload")
 	round(20*time.Minute, true, "NoSeriesForWorkload, asks 0s")
-	round(5*time.Hour, true, "")
+	round(3*time.Hour, true, "") // no samples is no outage
 
 	v.history = backfillState{} // a restart
-	round(0, true, "")
+	round(0, true, "Loading, asks 3h0m0s")
+	round(10*time.Minute, true, "asks 0s")
 
 	b.r.sourceFault = "down"
 	round(time.Hour, true, "")
 	b.r.sourceFault = ""
-	round(3*time.Hour, true, "asks 2h0m0s")
+	round(time.Hour, true, "Loading, asks 2h0m0s")
 
 	v.records = append(v.records, &record{name: "sidecar", settings: rec.settings, active: true})
-	round(0, true, "Loading, asks 335h0m0s")
+	round(0, true, "Loading, asks 336h0m0s")
 }
 
 func TestBackfillCountsOnlyUnseenTime(t *testing.T) {

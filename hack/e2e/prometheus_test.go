@@ -196,7 +196,9 @@ func TestBackfillOutlastsFaultsAndRestarts(t *testing.T) {
 			status, _ := s.checkpointed("web")
 			return unless(time.Since(status.FirstSampleStart.Time) > 2*sim.Day, "two days are not saved")
 		})
-		s.passes(3)
+		p.Kill()
+		p = s.recommender(flags...)
+		s.awaitHistoryFault("web", "PrometheusPartial", "store 2")
 		if target := recommendationOf(s.vpa("web"), "app").Target; target.Memory().Value() != 2048*sim.Mi {
 			t.Errorf("half of the history moved the target to %s", target.Memory())
 		}
