@@ -109,7 +109,7 @@ func (r *recommender) open(v *vpa) {
 
 // scheduleCheckpoints queues the records whose turn it is in this pass.
 func (r *recommender) scheduleCheckpoints(v *vpa) {
-	period := uint32(max(checkpointPasses, r.records/checkpointBudget)) //nolint:gosec // A count of records.
+	period := uint32(max(checkpointPasses, r.records/checkpointBudget))
 	for _, rec := range v.records {
 		if (r.passes+rec.serial-1)%period == 0 && rec.unsaved() > 0 {
 			r.writer.add(job{kind: checkpointJob, vpa: v, record: rec})

@@ -201,7 +201,7 @@ func made(object *vpav1.VerticalPodAutoscaler) bool {
 	if object.Labels[managedByLabel] != managedBy || object.Generation != 1 || len(object.Annotations) > 0 || len(owners) != 1 {
 		return false
 	}
-	target := targetOf(object)
+	target := workload.TargetOf(object)
 	possible := madeNames(target)
 	return slices.Contains(possible[:], object.Name) && owners[0].Kind == target.Kind && owners[0].Name == target.Name &&
 		policy != nil && policy.UpdateMode != nil && *policy.UpdateMode == vpav1.UpdateModeOff

@@ -35,7 +35,7 @@ type recommender struct {
 	kube      kubernetes.Interface
 	vpaAPI    rest.Interface // not rate-limited: see writer
 	store     *checkpoint.Store
-	scales    *scaleReader
+	scales    *workload.ScaleReader
 	source    source
 	workloads *workload.Cache
 	cluster   *podrules.Cluster
@@ -129,7 +129,7 @@ func (r *recommender) connect() (err error) {
 	r.kube, faults[0] = kubernetes.NewForConfig(protobuf)
 	vpas, faults[1] = vpaclient.NewForConfig(unlimited)
 	r.store, faults[2] = checkpoint.NewStore(unlimited, r.config.Namespace)
-	r.scales, faults[3] = newScaleReader(unlimited)
+	r.scales, faults[3] = workload.NewScaleReader(unlimited)
 	faults[4] = r.connectSources(cluster)
 	if err := errors.Join(faults[:]...); err != nil {
 		return fmt.Errorf("making clients: %w", err)

@@ -60,7 +60,7 @@ func (rec *record) raised() bool {
 // of its pods. While it has no pods, as between a CronJob's runs, injected ones
 // stay, and while the target is missing too, nothing changes.
 func (r *recommender) track(v *vpa, w *workload.Workload) {
-	template := templateOf(w)
+	template := w.Template()
 	for _, rec := range v.records {
 		if len(w.Pods) > 0 || rec.templated && template != nil {
 			rec.active = false
@@ -77,11 +77,4 @@ func (r *recommender) track(v *vpa, w *workload.Workload) {
 			rec.active, rec.templated = true, true
 		}
 	}
-}
-
-func templateOf(w *workload.Workload) *podrules.Pod {
-	if w.Spec == nil {
-		return nil
-	}
-	return w.Spec.Template
 }

@@ -3,21 +3,9 @@ package recommender
 import (
 	"context"
 	"fmt"
-	"time"
 
-	"golang.org/x/time/rate"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
-	"k8s.io/client-go/scale"
 
 	"github.com/rightsizer/rightsizer/internal/mirror"
 	"github.com/rightsizer/rightsizer/internal/workload"
@@ -33,39 +21,6 @@ type scaleState struct {
 	fault    string
 }
 
-// scaleReader reads scale subresources. It runs discovery when it is first used.
-type scaleReader struct {
-	mapper     *restmapper.DeferredDiscoveryRESTMapper
-	client     scale.ScalesGetter
-	rediscover rate.Sometimes
-}
-
-func newScaleReader(config *rest.Config) (*scaleReader, error) {
-	client, err := discovery.NewDiscoveryClientForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	cached := memory.NewMemCacheClient(client)
-	s := &scaleReader{mapper: restmapper.NewDeferredDiscoveryRESTMapper(cached), rediscover: rate.Sometimes{Interval: 10 * time.Second}}
-	s.client, err = scale.NewForConfig(rest.CopyConfig(config), s.mapper, dynamic.LegacyAPIPathResolverFunc, scale.NewDiscoveryScaleKindResolver(cached))
-	return s, err
-}
-
-func (s *scaleReader) read(ctx context.Context, ref workload.Ref) (*autoscalingv1.Scale, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	kind := schema.GroupKind{Group: ref.Group, Kind: ref.Kind}
-	mapping, err := s.mapper.RESTMapping(kind)
-	if meta.IsNoMatchError(err) {
-		s.rediscover.Do(s.mapper.Reset) // its CRD may be new
-		mapping, err = s.mapper.RESTMapping(kind)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return s.client.Scales(ref.Namespace).Get(ctx, mapping.Resource.GroupResource(), ref.Name, metav1.GetOptions{})
-}
-
 func (v *vpa) custom() bool { return v.target != (workload.Ref{}) && !v.target.BuiltIn() }
 
 // lookUpScale refreshes what is known of a custom target. A failure changes
@@ -77,14 +32,7 @@ func (r *recommender) lookUpScale(ctx context.Context, v *vpa) {
 	if !custom {
 		return
 	}
-	found, err := r.scales.read(ctx, target)
-	// An empty selector would match every pod of the namespace.
-	if err == nil && found.Status.Selector != "" {
-		var selector labels.Selector
-		if selector, err = labels.Parse(found.Status.Selector); err == nil {
-			r.workloads.Select(target, selector)
-		}
-	}
+	found, err := r.scales.Select(ctx, r.workloads, target)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -135,7 +83,7 @@ func (r *recommender) lookUpOwner(ctx context.Context, v *vpa) error {
 	r.mu.Lock()
 	owner := v.owner.ref
 	r.mu.Unlock()
-	_, err := r.scales.read(ctx, owner)
+	_, err := r.scales.Read(ctx, owner)
 	if err != nil && !meta.IsNoMatchError(err) && !mirror.Refused(err) {
 		return fmt.Errorf("looking up %s: %w", owner, err)
 	}

@@ -80,13 +80,6 @@ func (r *recommender) serves(object *vpav1.VerticalPodAutoscaler) bool {
 	})
 }
 
-func targetOf(object *vpav1.VerticalPodAutoscaler) workload.Ref {
-	if ref := object.Spec.TargetRef; ref != nil && ref.Kind != "" && ref.Name != "" {
-		return workload.NewRef(object.Namespace, ref.APIVersion, ref.Kind, ref.Name)
-	}
-	return workload.Ref{}
-}
-
 func (r *recommender) putVPA(decoded mirror.Decoded[*vpav1.VerticalPodAutoscaler]) {
 	object, key := decoded.Value, mirror.Key(decoded.Value)
 	if r.ignores(key.Namespace) {
@@ -100,7 +93,7 @@ func (r *recommender) putVPA(decoded mirror.Decoded[*vpav1.VerticalPodAutoscaler
 	}
 	if !r.serves(object) {
 		r.forget(key)
-		r.foreign[key] = foreignVPA{target: targetOf(object), made: made(object)}
+		r.foreign[key] = foreignVPA{target: workload.TargetOf(object), made: made(object)}
 		return
 	}
 	if v == nil || v.object.UID != object.UID {
@@ -120,7 +113,7 @@ func (r *recommender) putVPA(decoded mirror.Decoded[*vpav1.VerticalPodAutoscaler
 	if decoded.Err != nil {
 		v.specFault = fmt.Sprintf("The VPA cannot be read: %.200s", decoded.Err)
 	}
-	r.retarget(v, targetOf(object))
+	r.retarget(v, workload.TargetOf(object))
 	for _, rec := range v.records {
 		rec.settings = r.settings.For(v.object, rec.name)
 	}

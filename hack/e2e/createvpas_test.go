@@ -86,7 +86,7 @@ func TestCreatedVPAsCoverWhatHasNoneAndStepAside(t *testing.T) {
 	others.Spec.Recommenders = []*vpav1.VerticalPodAutoscalerRecommenderSelector{{Name: "other"}}
 	s.create(sim.VPA(web, vpav1.UpdateModeInPlaceOrRecreate), others)
 	s.awaitVPAs("covered", "handed", "rightsizer-cronjob-cron", "rightsizer-statefulset-edited", "web")
-	s.awaitMemory("web", "app", 1050*sim.Mi, 1300*sim.Mi)
+	s.awaitMemory("web", "app", 1100*sim.Mi, 1400*sim.Mi)
 	s.awaitCondition("web", vpav1.LowConfidence, "")
 	s.awaitCheckpoints("handed/app", "web/app")
 

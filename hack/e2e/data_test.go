@@ -102,7 +102,7 @@ func TestIdlePodIsNotShrunkDuringWarmUp(t *testing.T) {
 
 func TestNoisySteadyLoadCausesAlmostNoWrites(t *testing.T) {
 	s := newScene(t)
-	noise := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // Seeded on purpose.
+	noise := rand.New(rand.NewPCG(1, 2))
 	s.deploy("web", 3, vpav1.UpdateModeInPlaceOrRecreate, func(sim.Moment) (float64, float64) {
 		return 0.4 + 0.2*noise.Float64(), (950 + 100*noise.Float64()) * sim.Mi
 	}, roomy("app"))

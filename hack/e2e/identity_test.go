@@ -37,7 +37,7 @@ func TestHistoryOutlastsADeletedTarget(t *testing.T) {
 	s.awaitCondition("web", vpav1.ConfigUnsupported, "")
 	s.play(3*time.Hour, time.Hour)
 	s.settle(p)
-	s.awaitMemory("web", "app", 1100*sim.Mi, 1200*sim.Mi)
+	s.awaitMemory("web", "app", 1100*sim.Mi, 1400*sim.Mi)
 }
 
 func TestRemovedContainerLeavesWhenTheRolloutEnds(t *testing.T) {

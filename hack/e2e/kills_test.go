@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -45,14 +46,14 @@ func TestKillOfOneReplicaAmongManyIsAnsweredWithoutAPass(t *testing.T) {
 func TestKillIsAnsweredAheadOfABacklog(t *testing.T) {
 	s := newScene(t)
 	pods := s.deploy("web", 1, vpav1.UpdateModeOff, nil, limited("256Mi"))
-	for _, name := range []string{"a", "b", "c", "d", "e", "f"} {
-		s.create(sim.VPA(sim.Deployment(name, 1), vpav1.UpdateModeOff))
+	for i := range 50 {
+		s.create(sim.VPA(sim.Deployment("idle-"+strconv.Itoa(i), 1), vpav1.UpdateModeOff))
 	}
-	// One write goes out, and the next in three hours.
-	p := s.onePass("--kube-api-qps=0.0001", "--kube-api-burst=1", "--update-worker-count=1")
+	// Thirty writes go out, and the next in three hours.
+	p := s.onePass("--kube-api-qps=0.0001", "--kube-api-burst=30", "--update-worker-count=1")
 	noError(t, s.OOMKill(t.Context(), pods[0].Name, "app", sim.Restarted))
 	s.awaitMemory("web", "app", 356*sim.Mi, 600*sim.Mi)
-	if backlog := scrape(t, p, "rightsizer_write_queue_length"); backlog < 4 {
+	if backlog := scrape(t, p, "rightsizer_write_queue_length"); backlog < 15 {
 		t.Errorf("the backlog is %v, so the answer overtook nothing", backlog)
 	}
 }

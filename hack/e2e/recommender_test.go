@@ -224,7 +224,7 @@ func TestAnnotationsChangeSettingsAndBadOnesAreNamed(t *testing.T) {
 		}
 		s.awaitVPAEvent("web", "BadAnnotation", name)
 	}
-	s.awaitVPAEvent("web", "TargetChanged", "app: memory 1200Mi to 1500Mi")
+	s.awaitVPAEvent("web", "TargetChanged", "p99 of usage 1000Mi + 50%")
 
 	s.update(vpa, func() { vpa.Annotations = nil })
 	s.awaitMemory("web", "app", 1200*sim.Mi, 1200*sim.Mi)

@@ -68,5 +68,10 @@ func (f *recommenderFlags) run(ctx context.Context, config recommender.Config) (
 			klog.InfoS("A flag has no effect", "flag", flag.Name, "why", why)
 		}
 	})
+	if f.dashboard != "" {
+		if err := serveDashboard(ctx, f.dashboard, config.Cluster, config.Namespace, config.Sizing); err != nil {
+			return err
+		}
+	}
 	return recommender.Run(ctx, config)
 }

@@ -84,8 +84,12 @@ func addRecommenderFlags(fs *pflag.FlagSet) *recommenderFlags {
 	fs.Int("min-checkpoints", 10, noEffect+"stock ignores it too. Checkpoints are spread evenly over the passes.")
 	fs.StringVar(&f.gates, "feature-gates", "", noEffect+"the VPA fields that stock puts behind a gate are always honoured.")
 
-	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
-	klog.InitFlags(logging)
-	fs.AddGoFlagSet(logging)
+	fs.AddGoFlagSet(loggingFlags())
 	return f
+}
+
+func loggingFlags() *flag.FlagSet {
+	fs := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(fs)
+	return fs
 }

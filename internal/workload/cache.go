@@ -14,14 +14,10 @@ import (
 	"github.com/rightsizer/rightsizer/internal/podrules"
 )
 
-const (
-	// maxDepth ends a walk along owner references, which can form a cycle.
-	maxDepth = 6
-	// lingering is how many deleted objects are remembered. Pods, their owners
-	// and events arrive on separate watches, so a kill can be heard of when its
-	// pod, or the Job that ties it to a CronJob, is already gone.
-	lingering = 1024
-)
+// lingering is how many deleted objects are remembered. Pods, their owners and
+// events arrive on separate watches, so a kill can be heard of when its pod, or
+// the Job that ties it to a CronJob, is already gone.
+const lingering = 1024
 
 // Cache is the tree of controllers and pods. It is safe for concurrent use.
 type Cache struct {
@@ -97,7 +93,7 @@ func (c *Cache) Workload(ref Ref) Workload {
 		if node.parent != nil {
 			w.Owner = node.parent.ref
 		}
-		node.eachPod(maxDepth, add)
+		node.eachPod(add)
 	}
 	if s := c.selections[ref.Namespace][ref]; s != nil && len(w.Pods) == 0 {
 		for p := range s.pods {
@@ -135,19 +131,23 @@ func (c *Cache) Ancestors(refs []Ref, ref Ref) []Ref {
 	return append(refs, ref)
 }
 
-func (n *controller) eachPod(depth int, visit func(*pod)) {
+func (n *controller) eachPod(visit func(*pod)) { n.walk(n, visit) }
+
+// walk needs to watch only for its start: with one parent each, no other node can be met twice.
+func (n *controller) walk(start *controller, visit func(*pod)) {
 	for _, p := range n.pods {
 		visit(p)
 	}
-	if depth > 1 {
-		for _, child := range n.children {
-			child.eachPod(depth-1, visit)
+	for _, child := range n.children {
+		if child != start {
+			child.walk(start, visit)
 		}
 	}
 }
 
+// appendChain stops at a repeat, since owner references can form a cycle.
 func (n *controller) appendChain(refs []Ref) []Ref {
-	for start := len(refs); n != nil && len(refs)-start < maxDepth && !slices.Contains(refs[start:], n.ref); n = n.parent {
+	for start := len(refs); n != nil && !slices.Contains(refs[start:], n.ref); n = n.parent {
 		refs = append(refs, n.ref)
 	}
 	return refs
@@ -172,7 +172,7 @@ func (c *Cache) putController(ref, owner Ref, spec *Spec) {
 			return nil
 		}
 		c.setParent(node, parent)
-		node.eachPod(maxDepth, func(p *pod) {
+		node.eachPod(func(p *pod) {
 			if len(p.kills) > 0 && killed == nil {
 				killed = parent.appendChain(nil)
 			}

@@ -62,7 +62,7 @@ func (p *pod) noteKills(object *corev1.Pod, before *podrules.Pod) (found bool) {
 				// the record reads the same to the second.
 				again := !before.Containers[i].Started.IsZero() && status.State.Running != nil && status.RestartCount > p.tracks[i].restarts
 				if again && p.knows(kill) {
-					kill.ID ^= uint64(status.RestartCount) //nolint:gosec // It is above an earlier count.
+					kill.ID ^= uint64(status.RestartCount)
 				}
 				found = p.note(kill) || found
 			}

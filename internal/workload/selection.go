@@ -19,7 +19,7 @@ func (c *Cache) Select(ref Ref, selector labels.Selector) {
 	c.change(func() (killed []Ref) {
 		owns := false
 		if node := c.controllers[ref]; node != nil {
-			node.eachPod(maxDepth, func(p *pod) { owns = owns || p.live() })
+			node.eachPod(func(p *pod) { owns = owns || p.live() })
 		}
 		if owns {
 			c.unselect(ref)

@@ -1,0 +1,46 @@
+package e2e
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox"
+)
+
+// flagsIn maps each flag of a help text to whether it takes a value.
+func flagsIn(help string) map[string]bool {
+	flags := map[string]bool{}
+	for _, match := range regexp.MustCompile(`(?m)^ {2}(?:-\w, | {4})--([\w-]+)( [^ ]+)?`).FindAllStringSubmatch(help, -1) {
+		flags[match[1]] = match[2] != ""
+	}
+	return flags
+}
+
+func TestEveryFlagOfTheStockRecommenderIsAccepted(t *testing.T) {
+	t.Parallel()
+	path, err := sandbox.Stock(t.Context(), "recommender")
+	noError(t, err)
+	help, _ := exec.CommandContext(t.Context(), path, "--help").CombinedOutput()
+	stock, ours := flagsIn(string(help)), flagsIn(runCLI(t, "", "--help").stdout)
+	if len(stock) < 80 {
+		t.Fatalf("only %d flags were found in:\n%s", len(stock), help)
+	}
+	for name, takesValue := range stock {
+		if got, ok := ours[name]; !ok || got != takesValue {
+			t.Errorf("--%s: accepted %t, takes a value %t; stock's takes a value %t", name, ok, got, takesValue)
+		}
+	}
+
+	// Stock's defaults, spelt out, are all good values. Without a cluster it gets no further.
+	var args []string
+	for _, match := range regexp.MustCompile(`(?ms)^ {2}(?:-\w, | {4})(--[\w-]+) [^\n]*\(default "?([^\n]*?)"?\)$`).FindAllStringSubmatch(string(help), -1) {
+		if match[1] != "--prometheus-address" {
+			args = append(args, match[1]+"="+strings.ReplaceAll(match[2], `\"`, `"`))
+		}
+	}
+	if got := runCLI(t, "", args...); len(args) < 40 || !strings.Contains(got.stderr, "runs in a pod, or with --kubeconfig") {
+		t.Errorf("with %q: %+v", args, got)
+	}
+}
