@@ -1,0 +1,71 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox"
+	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+)
+
+// applyOverlay applies a kustomization of the form that docs/install.md gives.
+func (s *scene) applyOverlay(kustomization string) {
+	s.t.Helper()
+	const images = "\nimages: [{name: rightsizer, newName: registry.example/rightsizer, newTag: v1}]\n"
+	dir := filepath.Dir(tempFile(s.t, "kustomization.yaml", kustomization+images))
+	noError(s.t, os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS(inRepository(s.t, "deploy"))))
+	s.kubectl("", "apply", "--namespace=kube-system", "-k", dir)
+}
+
+func installBesideStock(s *scene) {
+	s.applyOverlay("resources: [deploy/overlays/beside]")
+	in := s.installed("kube-system", "rightsizer")
+	in.wantPod("registry.example/rightsizer:v1")
+	in.wantRights(true, s.Name, "get rollouts.example.com/scale")
+	in.wantRights(false, s.Name, "create verticalpodautoscalers.autoscaling.k8s.io", "list namespaces", "get secrets")
+	p := in.start()
+	in.wantServed("rightsizer")
+	in.wantLease("rightsizer-lease")
+	in.stop([]*sandbox.Process{p})
+}
+
+func installOverStock(s *scene) {
+	source, err := sandbox.StockSource(s.t.Context())
+	noError(s.t, err)
+	stock := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "vpa-recommender"}}
+	applyStock := func() {
+		s.kubectl("", "apply", "--namespace=kube-system", "-f", filepath.Join(source, "deploy", "recommender-deployment.yaml"))
+		noError(s.t, s.cluster.Get(s.t.Context(), stock))
+	}
+	applyStock()
+
+	s.applyOverlay("resources: [deploy/overlays/replace]\ncomponents: [deploy/components/create-vpas]")
+	in := s.installed(stock.Namespace, stock.Name)
+	in.wantPod("registry.example/rightsizer:v1")
+	if pod := in.deployment.Spec.Template.Spec; len(pod.Containers) != 1 || !pod.Containers[0].Resources.Limits.Cpu().IsZero() {
+		s.t.Errorf("stock's container or its CPU limit is left: %+v", pod.Containers)
+	}
+	p := in.start()
+	in.wantCreatedVPA()
+	in.wantServed("")
+	in.wantLease("vpa-recommender-lease")
+	in.stop([]*sandbox.Process{p})
+
+	applyStock()
+	if pod := stock.Spec.Template.Spec; pod.ServiceAccountName != "vpa-recommender" || len(pod.Containers[0].Args) != 0 {
+		s.t.Errorf("after a rollback, stock runs as %s with %q", pod.ServiceAccountName, pod.Containers[0].Args)
+	}
+}
+
+// wantCreatedVPA checks that a workload gets a VPA, and loses it again when it opts out.
+func (in installed) wantCreatedVPA() {
+	in.t.Helper()
+	bare := sim.Deployment("bare", 1, sim.Container("app", "", ""))
+	in.create(bare)
+	in.awaitRequest("create", "verticalpodautoscalers")
+	in.update(bare, func() { metav1.SetMetaDataLabel(&bare.ObjectMeta, "rightsizer/create-vpa", "false") })
+	in.awaitRequest("delete", "verticalpodautoscalers")
+}

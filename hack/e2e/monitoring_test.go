@@ -1,0 +1,162 @@
+package e2e
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/api"
+	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
+	"github.com/prometheus/common/model"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/rightsizer/rightsizer/hack/promtest"
+	"github.com/rightsizer/rightsizer/hack/sandbox"
+	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+)
+
+const (
+	alertsFile    = "deploy/chart/monitoring/alerts.yaml"
+	dashboardFile = "deploy/chart/monitoring/dashboard.json"
+)
+
+type alertRules struct {
+	Groups []struct {
+		Rules []struct {
+			Alert, Expr, For string
+			Annotations      map[string]string
+		}
+	}
+}
+
+type grafanaDashboard struct {
+	Templating struct {
+		List []struct{ Name, Type, Query string }
+	}
+	Panels []struct {
+		Targets []struct{ Expr string }
+	}
+}
+
+func readMonitoring[T alertRules | grafanaDashboard](t *testing.T, path string) (parsed T) {
+	t.Helper()
+	text, err := os.ReadFile(inRepository(t, path))
+	noError(t, err)
+	noError(t, yaml.Unmarshal(text, &parsed))
+	return parsed
+}
+
+func TestAlertRulesPassPromtool(t *testing.T) {
+	t.Parallel()
+	promtool, err := promtest.Program(t.Context(), "promtool")
+	noError(t, err)
+	_, err = runIn(t, inRepository(t, "deploy/chart/monitoring"), nil, promtool, "test", "rules", "alerts_test.yaml")
+	noError(t, err)
+}
+
+// scraped is a Prometheus that scrapes one recommender.
+type scraped struct {
+	t   *testing.T
+	api promv1.API
+}
+
+func prometheusFor(t *testing.T, p *sandbox.Process) scraped {
+	t.Helper()
+	server := promtest.New(t, promtest.Prometheus, promtest.Options{Config: promtest.Scrape("rightsizer", p.Address)})
+	client, err := api.NewClient(api.Config{Address: server.URL})
+	noError(t, err)
+	return scraped{t, promv1.NewAPI(client)}
+}
+
+// query returns the series that have a number.
+func (p scraped) query(expr string) model.Vector {
+	p.t.Helper()
+	value, _, err := p.api.Query(p.t.Context(), expr, time.Time{})
+	vector, ok := value.(model.Vector)
+	if !ok {
+		p.t.Fatalf("%s: got %v, %v", expr, value, err)
+	}
+	return slices.DeleteFunc(vector, func(s *model.Sample) bool { return math.IsNaN(float64(s.Value)) })
+}
+
+func (p scraped) await(expr string) (found model.Vector) {
+	p.t.Helper()
+	eventually(p.t, func() error {
+		if found = p.query(expr); len(found) == 0 {
+			return fmt.Errorf("no series for %s", expr)
+		}
+		return nil
+	})
+	return found
+}
+
+func TestAlertsAndDashboardReadOurRealMetrics(t *testing.T) {
+	s := newScene(t)
+	s.Live()
+	pods := s.deploy("web", 3, vpav1.UpdateModeInPlaceOrRecreate, sim.Steady(0.2, 500*sim.Mi), sim.Container("app", "cpu=100m memory=1Gi", "memory=1Gi"))
+	vpa := s.vpa("web")
+	s.update(vpa, func() {
+		vpa.Spec.ResourcePolicy = &vpav1.PodResourcePolicy{ContainerPolicies: []vpav1.ContainerResourcePolicy{{ContainerName: "app", MaxAllowed: sim.Resources("memory=1Gi")}}}
+	})
+	recommender := s.recommender("--recommender-interval=200ms")
+	prometheus := prometheusFor(t, recommender)
+	prometheus.await(`rightsizer_recommendation_memory_bytes`)
+
+	alerts := map[string]string{}
+	for _, rule := range readMonitoring[alertRules](t, alertsFile).Groups[0].Rules {
+		alerts[rule.Alert] = rule.Expr
+		if firing := prometheus.query(rule.Expr); len(firing) > 0 {
+			t.Errorf("%s holds for a healthy recommender: %v", rule.Alert, firing)
+		}
+	}
+
+	for _, pod := range pods {
+		noError(t, s.OOMKill(t.Context(), pod.Name, "app", sim.Restarted))
+	}
+	s.SetResizes(sim.ResizeInfeasible)
+	s.kubectl("", "patch", "pod", pods[0].Name, "--subresource=resize", "-p", `{"spec":{"containers":[{"name":"app","resources":{"requests":{"cpu":"2"}}}]}}`)
+	for _, name := range []string{"RightsizerOOMLoopAtCap", "RightsizerResizeStuck"} {
+		if firing := prometheus.await(alerts[name]); len(firing) != 1 || firing[0].Metric["vpa"] != "web" {
+			t.Errorf("%s does not name the VPA once: %v", name, firing)
+		}
+	}
+	// These two need minutes of failure, so their thresholds are moved below what is there.
+	prometheus.await(strings.Replace(alerts["RightsizerNoFreshSamples"], "> 600", "> -600", 1))
+	prometheus.await(strings.ReplaceAll(alerts["RightsizerWritesFailing"], "> 0", "> -1"))
+
+	dashboard := readMonitoring[grafanaDashboard](t, dashboardFile)
+	variables := []string{"$__rate_interval", "1m", "$__range", "1h"}
+	for _, variable := range dashboard.Templating.List {
+		if parts := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(variable.Query); parts != nil {
+			first := prometheus.await(strings.NewReplacer(variables...).Replace(parts[1]))[0]
+			variables = append(variables, "$"+variable.Name, string(first.Metric[model.LabelName(parts[2])]))
+		}
+	}
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			prometheus.await(strings.NewReplacer(variables...).Replace(target.Expr))
+		}
+	}
+
+	noError(t, s.cluster.Delete(t.Context(), vpa))
+	prometheus.await(`absent({vpa!=""}) and on () up == 1`)
+	recommender.Kill()
+	prometheus.await(alerts["RightsizerNoLeader"])
+}
+
+func TestPerContainerSeriesCanBeTurnedOff(t *testing.T) {
+	s := newScene(t)
+	web, _ := s.web()
+	s.create(sim.VPA(web, vpav1.UpdateModeOff))
+	p := s.recommender("--per-container-metrics=false")
+	s.awaitMemory("web", "app", 590*sim.Mi, 630*sim.Mi)
+	if page, err := p.Get(t.Context(), "/metrics"); !strings.Contains(page, "\nrightsizer_vpas 1\n") || strings.Contains(page, `vpa="`) {
+		t.Errorf("want the totals alone, got (%v):\n%s", err, page)
+	}
+}
