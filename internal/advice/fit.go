@@ -4,9 +4,9 @@ import (
 	"github.com/rightsizer/rightsizer/internal/podrules"
 )
 
-// capSlack is how much more room a capped target must gain before it moves. The use of a quota, the size of
-// DaemonSets and a limit's ratio all wobble, and each move of a memory target resizes pods.
-const capSlack = 1.05
+// A capped target moves only once it has gained room of 5% and 10m or 10Mi. The use of a quota, the size
+// of DaemonSets and a limit's ratio all wobble, and each move of a memory target resizes pods.
+const capSlack, capSlackUnits = 1.05, 10
 
 // measure is what a budget counts of each container.
 type measure uint8
@@ -206,7 +206,7 @@ func (w *workload) keepStill(r podrules.Resource) {
 				stay = max(stay, previous.Target.Get(r))
 			}
 		}
-		if float64(target) < float64(stay)*capSlack {
+		if float64(target) < float64(stay)*capSlack || target < stay+capSlackUnits*unit(r) {
 			m.lower(r, float64(stay), m.lowered[r])
 		}
 	}
