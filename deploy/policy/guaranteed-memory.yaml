@@ -42,7 +42,7 @@ spec:
     - name: squeezed
       expression: |-
         variables.conditions.exists(c, c.type == 'Capped' &&
-          c.?reason.orValue('') in ['NodeSize', 'ResourceQuota', 'LimitRange', 'PodResources', 'HeapFollowsLimit'])
+          c.?reason.orValue('') in ['NodeSize', 'ResourceQuota', 'LimitRange', 'PodResources', 'HeapFollowsLimit', 'DefaultHeap'])
     # The numbers of the containers to shape. A request that was cut below the need must not become the limit.
     - name: sized
       expression: |-

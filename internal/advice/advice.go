@@ -39,7 +39,7 @@ type Record struct {
 type Input struct {
 	VPA      *vpav1.VerticalPodAutoscaler // its status is not read
 	Records  []Record                     // sorted by name
-	Pods     []*podrules.Pod              // terminating ones too, since quotas count them
+	Pods     []*podrules.Pod              // terminating and ended ones too
 	Template *podrules.Pod                // may be nil
 	Kind     string                       // of the target
 	Replicas int32
@@ -48,6 +48,8 @@ type Input struct {
 	Owner string
 	// Selected says that the pods were found by label, with no owner chain to the target.
 	Selected bool
+	// Loading says that older history is still being read, so that warm-up goes on.
+	Loading bool
 
 	Cluster  *podrules.Cluster // nil for no caps
 	FitNodes bool
@@ -162,16 +164,24 @@ func newWorkload(in *Input) *workload {
 	if in.Kind != "Deployment" && in.Kind != "CronJob" { // whose pods outnumber their replicas now and then
 		w.replicas = max(w.replicas, int32(len(w.live)))
 	}
-	// A pod shows what admission added to the template. One that has not started is the newest.
-	for _, p := range w.live {
-		if w.shape == nil || !w.shape.Started.IsZero() && (p.Started.IsZero() || p.Started.After(w.shape.Started)) {
-			w.shape = p
+	// A pod shows what admission added to the template.
+	if w.shape = newest(w.live); w.byTemplate() {
+		w.shape = w.template
+		if last := newest(in.Pods); last != nil && last.Traits().ByPolicy { // which the template cannot show
+			w.shape = last
 		}
 	}
-	if w.byTemplate() {
-		w.shape = w.template
-	}
 	return w
+}
+
+// newest returns the pod that started last or has yet to start, or nil if there is none.
+func newest(pods []*podrules.Pod) (last *podrules.Pod) {
+	for _, p := range pods {
+		if last == nil || !last.Started.IsZero() && (p.Started.IsZero() || p.Started.After(last.Started)) {
+			last = p
+		}
+	}
+	return last
 }
 
 // byTemplate is true where pods cannot be judged: there are none, or they come and go and the verdict with them.
@@ -182,7 +192,7 @@ func (w *workload) byTemplate() bool {
 // foresee applies the targets to each pod, once for a run of like pods on like nodes.
 func (w *workload) foresee() {
 	if w.byTemplate() {
-		w.updates = []update{{w.template, w.updater.Apply(w.template)}}
+		w.updates = []update{{w.shape, w.updater.Apply(w.shape)}}
 		return
 	}
 	for i, p := range w.live {

@@ -66,7 +66,7 @@ func (w *workload) capped(stuck []Stuck) Condition {
 			for i := range w.members {
 				m := &w.members[i]
 				why := m.binds(r)
-				if why.reason == "" || first != (why == m.lowered[r] || why.reason == "HeapFollowsLimit") {
+				if why.reason == "" || first != (why == m.lowered[r] || why.reason == "HeapFollowsLimit" || why.reason == "DefaultHeap") {
 					continue
 				}
 				at := "held at " + r.Format(m.Target.Get(r))

@@ -41,6 +41,9 @@ func TestMemoryGuaranteed(t *testing.T) {
 	byHand.Template, byPolicy.Template = loose, loose
 	byHand.want(MemoryGuaranteed, "False", "TemplateDiffers")
 	byPolicy.want(MemoryGuaranteed, "True", "RequestEqualsLimit")
+	byPolicy.Kind, byPolicy.Pods[0].Phase, byPolicy.Pods[1].Phase = "CronJob", corev1.PodSucceeded, corev1.PodSucceeded
+	byPolicy.want(MemoryGuaranteed, "True", "RequestEqualsLimit")
+	byPolicy.Kind, byPolicy.Pods[0].Phase = "Deployment", corev1.PodRunning
 	byPolicy.Pods[1] = needing(t, "100m/128Mi", "/2Gi").Pods[0]
 	byPolicy.want(MemoryGuaranteed, "False", "LimitAboveRequest")
 }

@@ -36,6 +36,8 @@ func (w *workload) fit() {
 		for r := range podrules.NumResources {
 			w.keepStill(r)
 			w.fitPodRatio(r)
+		}
+		for r := range podrules.NumResources { // last, since a change of either target resets all bounds
 			w.fitBounds(r)
 		}
 	}

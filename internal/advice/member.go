@@ -46,7 +46,7 @@ func (w *workload) size() {
 	for i, record := range w.Records {
 		m := &w.members[i]
 		m.Name, m.settings = record.Name, record.Settings
-		m.Present = sizing.Present{Containers: len(w.Records), LimitScales: !podrules.RequestsOnly(w.VPA, m.Name), CronJob: w.Kind == "CronJob"}
+		m.Present = sizing.Present{Containers: len(w.Records), LimitScales: !podrules.RequestsOnly(w.VPA, m.Name), CronJob: w.Kind == "CronJob", Loading: w.Loading}
 		w.observe(m)
 		m.Present.FollowsLimit = m.runtime.Kind == podrules.JVM && m.runtime.Percent > 0 && m.Present.LimitScales && m.Present.Limit.Memory > 0
 		m.Need = record.History.Need(m.settings, m.Present)
@@ -59,14 +59,25 @@ func (w *workload) size() {
 			}
 		}
 		m.recommend()
-		switch heap := m.runtime.Footprint(); {
-		case heap > 0 && m.runtime.Kind == podrules.JVM:
-			m.raise(podrules.Memory, heap, cause{"DeclaredHeap", "the JVM's heap of " + podrules.Memory.Format(m.runtime.Heap) + " and its overhead"})
-		case heap > 0:
-			m.raise(podrules.Memory, heap, cause{"DeclaredHeap", "its GOMEMLIMIT of " + podrules.Memory.Format(m.runtime.Heap)})
-		case m.runtime.Kind == podrules.Go && w.inPlace() && !m.restarts && m.Present.LimitScales && m.Present.Limit.Memory > 0:
-			m.raise(podrules.Memory, m.floor.Memory, cause{"DeclaredHeap", "a GOMEMLIMIT that is read from the limit only at start"})
-		}
+		m.respectRuntime(w.inPlace())
+	}
+}
+
+// respectRuntime keeps room for memory that a runtime has been promised and may not have touched yet.
+func (m *member) respectRuntime(inPlace bool) {
+	const memory = podrules.Memory
+	limitScales := m.Present.LimitScales && m.Present.Limit.Memory > 0
+	switch heap, kind := m.runtime.Footprint(), m.runtime.Kind; {
+	case heap > 0 && kind == podrules.JVM:
+		m.raise(memory, heap, cause{"DeclaredHeap", "the JVM's heap of " + memory.Format(m.runtime.Heap) + " and its overhead"})
+	case heap > 0:
+		m.raise(memory, heap, cause{"DeclaredHeap", "its GOMEMLIMIT of " + memory.Format(m.runtime.Heap)})
+	case kind == podrules.Go && limitScales && inPlace && !m.restarts:
+		m.raise(memory, m.floor.Memory, cause{"DeclaredHeap", "a GOMEMLIMIT that is read from the limit only at start"})
+	case kind == podrules.JVM && limitScales && m.runtime.Percent == 0:
+		// Each shrink would shrink the heap and so the usage, down to an OutOfMemoryError that is no OOM kill.
+		m.raise(memory, min(m.floor.Memory, roundUp(memory, 4*float64(m.Uncapped.Memory)/max(m.podRatio[memory], 1))),
+			cause{"DefaultHeap", "a JVM whose spec shows no -Xmx, and whose heap is then a quarter of the limit"})
 	}
 }
 

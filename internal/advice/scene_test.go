@@ -36,7 +36,7 @@ type scene struct {
 }
 
 func newScene(t tester, containers ...corev1.Container) *scene {
-	s := &scene{t: t, histories: map[string]*sizing.History{}, flags: map[string]string{"warm-up": "0s", "memory-margin-fraction": "0", "memory-peak-margin-fraction": "0"}}
+	s := &scene{t: t, histories: map[string]*sizing.History{}, flags: map[string]string{"warm-up": "0s", "memory-margin-fraction": "0", "memory-peak-guard": "false"}}
 	s.Input = Input{
 		VPA: &vpav1.VerticalPodAutoscaler{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}, Spec: vpav1.VerticalPodAutoscalerSpec{
 			TargetRef:    &autoscalingv1.CrossVersionObjectReference{Kind: "Deployment", Name: "web"},
