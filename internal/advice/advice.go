@@ -140,6 +140,7 @@ type workload struct {
 	*Input
 	mode     vpav1.UpdateMode
 	limits   podrules.LimitRange
+	quotas   []*podrules.Quota
 	replicas int32
 	live     []*podrules.Pod // neither ended nor being deleted
 	template *podrules.Pod   // with the namespace's defaults; may be nil
@@ -157,6 +158,7 @@ type update struct{ before, after *podrules.Pod }
 func newWorkload(in *Input) *workload {
 	w := &workload{Input: in, mode: podrules.Mode(in.VPA), replicas: in.Replicas, live: in.Pods}
 	w.limits, _ = in.Cluster.LimitRange(in.VPA.Namespace)
+	w.quotas = in.Cluster.Quotas(in.VPA.Namespace)
 	w.template = w.limits.Defaulted(in.Template)
 	if ending := func(p *podrules.Pod) bool { return p.Deleting || p.Finished() }; slices.ContainsFunc(in.Pods, ending) {
 		w.live = slices.DeleteFunc(slices.Clone(in.Pods), ending)

@@ -195,21 +195,28 @@ func (w *workload) share(r podrules.Resource, budget int64, counted measure, why
 	}
 }
 
-// keepStill leaves a capped target where it was, or at the present request, if the cap is only a little above that.
+// keepStill leaves the capped targets where they were, or at the present requests, if none would gain much.
+// It holds all or none: room that one declined would go to the others in a second resize.
 func (w *workload) keepStill(r podrules.Resource) {
-	for i := range w.members {
-		m := &w.members[i]
-		target, stay := m.Target.Get(r), m.base(r)
-		if target == 0 || target != m.most.Get(r) {
-			continue
-		}
+	stay := func(m *member) (amount int64, capped bool) {
+		amount = m.base(r)
 		for _, previous := range w.Previous {
 			if previous.Container == m.Name {
-				stay = max(stay, previous.Target.Get(r))
+				amount = max(amount, previous.Target.Get(r))
 			}
 		}
-		if float64(target) < float64(stay)*capSlack || target < stay+capSlackUnits*unit(r) {
-			m.lower(r, float64(stay), m.lowered[r])
+		return amount, m.Target.Get(r) > 0 && m.Target.Get(r) == m.most.Get(r)
+	}
+	for i := range w.members {
+		target := w.members[i].Target.Get(r)
+		if amount, capped := stay(&w.members[i]); capped && float64(target) >= float64(amount)*capSlack && target >= amount+capSlackUnits*unit(r) {
+			return
+		}
+	}
+	for i := range w.members {
+		m := &w.members[i]
+		if amount, capped := stay(m); capped {
+			m.lower(r, float64(amount), m.lowered[r])
 		}
 	}
 }

@@ -125,10 +125,12 @@ func TestTwoVPAsAreNotGivenTheSameRoom(t *testing.T) {
 	b.Cluster, b.Claims, b.VPA.Name = a.Cluster, a.Claims, "other"
 	quota("/11Gi", "", a, b)
 	a.wantTargets("1/3Gi")
-	b.wantTargets("1/1706Mi")
+	b.wantTargets("1/1Gi") // 6Gi for the first one's replicas, 3Gi for its rollout
+	quota("/12Gi", "", a, b)
+	b.wantTargets("1/1536Mi")
 	b.Now = b.Now.Add(time.Hour) // the first VPA is gone, and its claim runs out
 	b.advise()
-	b.wantTargets("1/3Gi")
+	b.wantTargets("1/3413Mi")
 }
 
 func TestHPAResourceIsLeftOut(t *testing.T) {

@@ -46,7 +46,7 @@ func (w *workload) size() {
 	for i, record := range w.Records {
 		m := &w.members[i]
 		m.Name, m.settings = record.Name, record.Settings
-		m.Present = sizing.Present{Containers: len(w.Records), LimitScales: !podrules.RequestsOnly(w.VPA, m.Name), CronJob: w.Kind == "CronJob", Loading: w.Loading}
+		m.Present = sizing.Present{Containers: len(w.Records), LimitScales: !podrules.RequestsOnly(w.VPA, m.Name), CronJob: w.Kind == "CronJob"}
 		w.observe(m)
 		m.Present.FollowsLimit = m.runtime.Kind == podrules.JVM && m.runtime.Percent > 0 && m.Present.LimitScales && m.Present.Limit.Memory > 0
 		m.Need = record.History.Need(m.settings, m.Present)

@@ -1,136 +1,66 @@
 package advice
 
-import (
-	"maps"
-	"sync"
-	"time"
-
-	"github.com/rightsizer/rightsizer/internal/podrules"
-)
-
-// claimLifetime frees the claim of a VPA that is no longer served.
-const claimLifetime = 15 * time.Minute
-
-// charge is what counts against a quota.
-type charge struct{ request, limit podrules.Resources }
-
-func (a charge) plus(b charge) charge {
-	return charge{a.request.Plus(b.request), a.limit.Plus(b.limit)}
-}
-func (a charge) minus(b charge) charge {
-	return charge{a.request.Minus(b.request), a.limit.Minus(b.limit)}
-}
-
-// Claims remembers the growth that has been published and not yet applied, so that two VPAs are not both
-// given the last room in a quota. The zero value is ready, and it is safe for concurrent use.
-type Claims struct {
-	mu     sync.Mutex
-	claims map[claimant]claim
-	totals map[string]charge // by namespace
-	swept  time.Time
-}
-
-type claimant struct{ namespace, vpa string }
-
-type claim struct {
-	charge
-	made time.Time
-}
-
-// ofOthers returns what the other VPAs of a namespace have claimed.
-func (c *Claims) ofOthers(who claimant) charge {
-	if c == nil {
-		return charge{}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.totals[who.namespace].minus(c.claims[who].charge)
-}
-
-func (c *Claims) set(who claimant, growth charge, now time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.claims == nil {
-		c.claims, c.totals = map[claimant]claim{}, map[string]charge{}
-	}
-	c.add(who.namespace, growth.minus(c.claims[who].charge))
-	if c.claims[who] = (claim{growth, now}); growth == (charge{}) {
-		delete(c.claims, who)
-	}
-	if now.Sub(c.swept) < time.Minute {
-		return
-	}
-	c.swept = now
-	maps.DeleteFunc(c.claims, func(who claimant, old claim) bool {
-		expired := now.Sub(old.made) > claimLifetime
-		if expired {
-			c.add(who.namespace, charge{}.minus(old.charge))
-		}
-		return expired
-	})
-}
-
-func (c *Claims) add(namespace string, change charge) {
-	if c.totals[namespace] = c.totals[namespace].plus(change); c.totals[namespace] == (charge{}) {
-		delete(c.totals, namespace)
-	}
-}
+import "github.com/rightsizer/rightsizer/internal/podrules"
 
 // charged returns what the workload's own pods count for now.
 func (w *workload) charged() (own charge) {
 	for _, p := range w.Pods {
 		if !p.Finished() {
-			own = own.plus(charge{p.Request(), p.Limit()})
+			own.add(p, 1)
 		}
 	}
 	return own
 }
 
-// fitQuotas divides what the rest of the namespace leaves of each quota among the replicas. The workload's own
-// use is taken out, so the result does not move as its pods are resized.
+// surge is how many more pods a rollout runs, by a Deployment's default maxSurge of 25%.
+func (w *workload) surge() int64 {
+	if w.Kind != "Deployment" {
+		return 0
+	}
+	return (int64(w.replicas) + 3) / 4
+}
+
+// fitQuotas divides what the rest of the namespace leaves of each quota among the replicas and a rollout.
+// The workload's own use is taken out, so the result does not move as its pods are resized.
 func (w *workload) fitQuotas() {
-	quotas := w.Cluster.Quotas(w.VPA.Namespace)
-	if len(quotas) == 0 {
+	if len(w.quotas) == 0 {
 		return
 	}
-	pods := int64(max(w.replicas, 1))
-	if w.Kind == "Deployment" { // a rollout needs room for the default maxSurge of 25%
-		pods += (pods + 3) / 4
-	}
-	own, claimed, t := w.charged(), w.Claims.ofOthers(claimant{w.VPA.Namespace, w.VPA.Name}), w.shape.Traits()
-	for _, q := range quotas {
-		if !q.Counts(w.shape) {
-			continue
-		}
-		why := cause{"ResourceQuota", "ResourceQuota " + q.Name}
-		for r := range podrules.NumResources {
-			fit := func(a podrules.Allowance, counted measure, own, claimed, podLevel podrules.Resources) {
-				if a.Set && podLevel.Get(r) == 0 {
-					room := a.Hard - max(a.Used-own.Get(r), 0) - claimed.Get(r)
-					w.share(r, room/pods-t.Overhead.Get(r), counted, why)
-				}
+	replicas, t := int64(max(w.replicas, 1)), w.shape.Traits()
+	own, others := w.charged(), w.Claims.ofOthers(w.VPA.Namespace, w.VPA.Name)
+	for _, q := range w.quotas {
+		fit := func(a podrules.Allowance, r podrules.Resource, counted measure, podLevel podrules.Resources) {
+			if !a.Set || podLevel.Get(r) > 0 || !q.Counts(w.shape) {
+				return
 			}
-			fit(q.Requests[r], requests, own.request, claimed.request, t.PodRequest)
-			fit(q.Limits[r], limits, own.limit, claimed.limit, t.PodLimit)
+			i := slot(r, counted)
+			room := a.Hard - max(a.Used-own[i], 0) - others.growth[i]
+			each := room / (replicas + w.surge())
+			if left := room - others.rollout[i]; left >= own[i] { // a rollout that does not fit today holds nobody back
+				each = min(each, left/replicas)
+			}
+			w.share(r, each-t.Overhead.Get(r), counted, cause{"ResourceQuota", "ResourceQuota " + q.Name})
+		}
+		for r := range podrules.NumResources {
+			fit(q.Requests[r], r, requests, t.PodRequest)
+			fit(q.Limits[r], r, limits, t.PodLimit)
 		}
 	}
 }
 
 // claim records how much more the workload will take once its targets are applied.
 func (w *workload) claim() {
-	if w.Claims == nil {
+	if w.Claims == nil || len(w.quotas) == 0 {
 		return
 	}
-	var growth charge
-	if w.applies() && w.shape != nil && len(w.Cluster.Quotas(w.VPA.Namespace)) > 0 {
+	var own claim
+	if w.applies() && w.shape != nil {
 		after := w.updater.Apply(w.shape)
-		request, limit, n := after.Request(), after.Limit(), int64(w.replicas)
-		for r := range podrules.NumResources {
-			growth.request.Set(r, n*request.Get(r))
-			growth.limit.Set(r, n*limit.Get(r))
+		own.growth.add(after, int64(w.replicas))
+		own.rollout.add(after, w.surge())
+		for i, used := range w.charged() {
+			own.growth[i] = max(own.growth[i]-used, 0)
 		}
-		growth = growth.minus(w.charged())
-		growth = charge{growth.request.Max(podrules.Resources{}), growth.limit.Max(podrules.Resources{})}
 	}
-	w.Claims.set(claimant{w.VPA.Namespace, w.VPA.Name}, growth, w.Now)
+	w.Claims.set(w.VPA.Namespace, w.VPA.Name, own, w.Now)
 }
