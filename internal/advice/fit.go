@@ -14,8 +14,8 @@ type measure uint8
 const (
 	requests measure = iota
 	limits
-	// scaledLimits are limits as the stock components reckon them against a LimitRange: by the
-	// template's ratio, even under RequestsOnly.
+	// scaledLimits are limits as the stock components reckon them against a LimitRange: by their
+	// ratio, even under RequestsOnly.
 	scaledLimits
 )
 
@@ -35,7 +35,7 @@ func (w *workload) fit() {
 		w.fitQuotas()
 		for r := range podrules.NumResources {
 			w.keepStill(r)
-			w.fitPodRatio(r)
+			w.holdIfRefused(r)
 		}
 		for r := range podrules.NumResources { // last, since a change of either target resets all bounds
 			w.fitBounds(r)
@@ -157,8 +157,6 @@ func (w *workload) weight(m *member, r podrules.Resource, counted measure) float
 		return 0
 	case counted == requests:
 		return 1
-	case counted == limits && w.shape.Traits().ByPolicy: // the template's limits never reach a pod
-		return m.podRatio[r]
 	}
 	return m.ratio[r]
 }
@@ -221,15 +219,17 @@ func (w *workload) keepStill(r podrules.Resource) {
 	}
 }
 
-// fitPodRatio holds the present requests if the targets would break a Pod-type maxLimitRequestRatio.
-func (w *workload) fitPodRatio(r podrules.Resource) {
-	ratio := w.limits.PodMaxRatio.Get(r)
-	if ratio == 0 {
+// holdIfRefused keeps the present requests if the targets, after all caps, break a Pod-type minimum or ratio.
+func (w *workload) holdIfRefused(r podrules.Resource) {
+	least, ratio := w.limits.PodMin.Get(r), w.limits.PodMaxRatio.Get(r)
+	if least == 0 && ratio == 0 {
 		return
 	}
+	var target, present int64
+	w.eachAdmitted(r, func(m *member) { target, present = target+m.Target.Get(r), present+m.floor.Get(r) })
 	fixedRequest, request, _ := w.sum(r, requests)
 	fixedLimit, limit, _ := w.sum(r, limits)
-	if (fixedLimit+limit)*1000 <= (fixedRequest+request)*float64(ratio) {
+	if (target >= least || target >= present) && (ratio == 0 || (fixedLimit+limit)*1000 <= (fixedRequest+request)*float64(ratio)) {
 		return
 	}
 	for i := range w.members {
@@ -238,6 +238,7 @@ func (w *workload) fitPodRatio(r podrules.Resource) {
 		m.most.Set(r, m.floor.Get(r))
 		m.lowered[r] = byLimitRange
 		m.raise(r, m.floor.Get(r), byLimitRange)
+		m.recommend()
 	}
 }
 

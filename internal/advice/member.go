@@ -46,8 +46,11 @@ func (w *workload) size() {
 	for i, record := range w.Records {
 		m := &w.members[i]
 		m.Name, m.settings = record.Name, record.Settings
-		m.Present = sizing.Present{Containers: len(w.Records), LimitScales: !podrules.RequestsOnly(w.VPA, m.Name), CronJob: w.Kind == "CronJob"}
+		m.Present = sizing.Present{Containers: len(w.Records), LimitScales: !podrules.RequestsOnly(w.VPA, m.Name), CronJob: w.Kind == "CronJob", Loading: w.Loading}
 		w.observe(m)
+		if w.shape != nil && w.shape.Traits().ByPolicy { // the template's limits reach no pod
+			m.ratio = m.podRatio
+		}
 		m.Present.FollowsLimit = m.runtime.Kind == podrules.JVM && m.runtime.Percent > 0 && m.Present.LimitScales && m.Present.Limit.Memory > 0
 		m.Need = record.History.Need(m.settings, m.Present)
 
@@ -113,7 +116,9 @@ func (w *workload) observe(m *member) {
 		switch {
 		case !seen:
 			m.note(c.Request, c.Limit)
-			m.podRatio = m.ratio
+			if m.podRatio = m.ratio; w.shape.Traits().ByPolicy {
+				m.podRatio[podrules.Memory] = 1
+			}
 		case m.Present.Request.CPU == 0 && w.boosting(m.Name):
 			m.note(podrules.Resources{CPU: c.Request.CPU}, c.Limit)
 			m.floor.CPU = c.Request.CPU
