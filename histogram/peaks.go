@@ -13,7 +13,7 @@ const maxPeaks = 32
 //
 // It keeps only the values that no later one has reached, which for noisy data
 // is about the logarithm of their number. Past 32 of them it merges the two
-// closest in value into the higher at the later time, so an answer is never too low.
+// closest into the higher value at the later time, so an answer is never too low.
 type Peaks struct {
 	steps []step // times rise, values fall
 }
@@ -51,8 +51,10 @@ func (p *Peaks) Add(at time.Time, value float64) {
 func (p *Peaks) mergeClosest() {
 	best, least := 0, math.Inf(1)
 	for i := range len(p.steps) - 1 {
-		if ratio := p.steps[i].value / p.steps[i+1].value; ratio < least {
-			best, least = i, ratio
+		// The width is the merged step's whole one, or a step could swallow each new value for ever.
+		before, a, b := p.steps[max(i-1, 0)], p.steps[i], p.steps[i+1]
+		if excess := (a.value/b.value - 1) * float64(b.at-before.at); excess < least {
+			best, least = i, excess
 		}
 	}
 	p.steps[best].at = p.steps[best+1].at

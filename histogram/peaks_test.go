@@ -50,7 +50,7 @@ func TestLongDeclineIsBoundedAndNeverTooLow(t *testing.T) {
 		p.Add(time.Unix(at, 0), value(at))
 	}
 	for at := range int64(10000) {
-		if got, _ := p.Max(time.Unix(at, 0)); got < value(at) || got > 1.08*value(at) || len(p.steps) >= maxPeaks {
+		if got, _ := p.Max(time.Unix(at, 0)); got < value(at) || got > 1.05*value(at) || len(p.steps) >= maxPeaks {
 			t.Fatalf("the peak since %d is %v of %d stored, want %v or a little more", at, got, len(p.steps), value(at))
 		}
 	}

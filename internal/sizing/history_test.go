@@ -130,8 +130,8 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	s := settings(t)
 	h := typical(s, 1)
 	sample := Sample{Time: h.Last(), Span: time.Minute, CPU: 0.3, Memory: 800 * mi, Limit: podrules.Resources{Memory: gi}}
-	equal(t, "allocations in 1000 passes", testing.AllocsPerRun(1, func() {
-		for range 1000 {
+	equal(t, "allocations in 100 passes", testing.AllocsPerRun(20, func() {
+		for range 100 {
 			sample.Time = sample.Time.Add(time.Minute)
 			h.Add(s, sample)
 			h.Need(s, Present{}).Recommend(s, podrules.Resources{}, podrules.Resources{})

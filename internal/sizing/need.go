@@ -125,7 +125,7 @@ func (h *History) Need(s *Settings, p Present) Need {
 func (h *History) wantedMemory(s *Settings, p *Present, n *Need) amount {
 	want := amount{value: n.Uncapped.Memory}
 	if p.FollowsLimit && p.Request.Memory > 0 {
-		if stay := max(p.Request.Memory, n.KillFloor); stay != want.value {
+		if stay := max(min(p.Request.Memory, maxAmount), n.KillFloor); stay != want.value {
 			want = amount{stay, BindFollowsLimit}
 		}
 	}

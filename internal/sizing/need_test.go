@@ -71,6 +71,12 @@ func TestOnePeakLeavesWithTheWindow(t *testing.T) {
 	m.steady(500*mi, days).restart().wantMemory(600, 615)
 }
 
+func TestSlowDeclineLeavesWithTheWindow(t *testing.T) {
+	m := newSim(t)
+	m.play(10*days, func() float64 { return (4000 - 8*m.age().Hours()) * mi })
+	m.steady(500*mi, 15*days).wantMemory(600, 615)
+}
+
 func TestClimbIsAnsweredBeforeTheLimit(t *testing.T) {
 	for _, mode := range []vpav1.UpdateMode{vpav1.UpdateModeInPlaceOrRecreate, vpav1.UpdateModeRecreate} {
 		for _, base := range []float64{500 * mi, 16 * gi} {

@@ -160,26 +160,42 @@ func sealed(body []byte) []byte {
 	return binary.LittleEndian.AppendUint32(bytes.Clone(body), crc32.ChecksumIEEE(body))
 }
 
-// The fuzzer's bytes get a valid checksum, so that they reach the decoder.
-func FuzzUnmarshalBinary(f *testing.F) {
-	for _, m := range []*sim{newSim(f), newSim(f).guaranteed(gi).steady(500*mi, days).peak(2 * gi).wait(3 * days).peak(gi)} {
-		data, _ := m.h.MarshalBinary()
-		f.Add(data[:len(data)-crc32.Size])
+// storedState is a History that uses every part of the format, without its checksum.
+func storedState(t testing.TB) []byte {
+	data, _ := newSim(t).guaranteed(gi).steady(500*mi, days).peak(2 * gi).wait(3 * days).peak(gi).h.MarshalBinary()
+	return data[:len(data)-crc32.Size]
+}
+
+// useIfAccepted gives the body a valid checksum, so that it reaches the decoder.
+func useIfAccepted(t *testing.T, s *Settings, body []byte) {
+	m := &sim{TB: t, s: s, now: epoch(), step: time.Hour, p: Present{Limit: podrules.Resources{Memory: gi}}}
+	if m.h.UnmarshalBinary(sealed(body)) != nil {
+		return
 	}
+	for range 2 {
+		if err := ordered(m.recommend()); err != nil {
+			t.Fatalf("%x: %v", body, err)
+		}
+		m.h.Explain(s, m.p)
+		m.h.Summary(s)
+		m.h.AddKill(s, Kill{ID: 7, Time: m.now, Request: gi})
+		m.peak(gi).restart()
+	}
+}
+
+func TestForgedStateDoesNoHarm(t *testing.T) {
+	s, state, random := settings(t), storedState(t), rand.New(rand.NewPCG(1, 8))
+	for range 2000 {
+		forged := bytes.Clone(state)
+		for range 1 + random.IntN(4) {
+			forged[random.IntN(len(forged))] = byte(random.Uint32())
+		}
+		useIfAccepted(t, s, forged)
+	}
+}
+
+func FuzzUnmarshalBinary(f *testing.F) {
 	s := settings(f)
-	f.Fuzz(func(t *testing.T, body []byte) {
-		m := &sim{TB: t, s: s, now: epoch(), step: time.Hour, p: Present{Limit: podrules.Resources{Memory: gi}}}
-		if m.h.UnmarshalBinary(sealed(body)) != nil {
-			return
-		}
-		for range 2 {
-			if err := ordered(m.recommend()); err != nil {
-				t.Fatal(err)
-			}
-			m.h.Explain(s, m.p)
-			m.h.Summary(s)
-			m.h.AddKill(s, Kill{ID: 7, Time: m.now, Request: gi})
-			m.peak(gi)
-		}
-	})
+	f.Add(storedState(f))
+	f.Fuzz(func(t *testing.T, body []byte) { useIfAccepted(t, s, body) })
 }

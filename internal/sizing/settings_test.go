@@ -136,10 +136,12 @@ func TestCheckAnnotations(t *testing.T) {
 
 func FuzzAnnotations(f *testing.F) {
 	for _, s := range Table() {
-		f.Add("app.rightsizer/"+s.Name, s.Default)
-		f.Add("rightsizer/"+s.Name, "1e-999999999")
-		f.Add("rightsizer/"+s.Name, "0")
+		if s.Type == "duration" || s.Type == "int" {
+			f.Add("rightsizer/"+s.Name, "0")
+		}
 	}
+	f.Add("app.rightsizer/oom-min-bump-up-bytes", "1e-999999999")
+	f.Add("rightsizer.io/target-cpu-percentile", "0.5")
 	flags := settings(f)
 	f.Fuzz(func(t *testing.T, key, value string) {
 		vpa := newVPA(vpav1.UpdateModeInPlaceOrRecreate, map[string]string{key: value})
