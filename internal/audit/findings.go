@@ -33,14 +33,17 @@ func (a *Audit) findings() []Finding {
 	}
 	var containers []located
 	for _, w := range a.workloads {
-		all = appendFound(all, w.bestEffort(), w.notResizable(a.fleet.Rules), w.stuckResize(a.fleet.Now))
 		for _, c := range w.containers {
 			containers = append(containers, located{w, c, w.stake(c)})
 		}
 	}
 	slices.SortStableFunc(containers, func(a, b located) int { return cmp.Compare(b.stake, a.stake) })
+	seen := map[*sizedWorkload]bool{}
 	for _, at := range containers {
 		w, c := at.w, at.c
+		if !seen[w] {
+			all, seen[w] = appendFound(all, w.bestEffort(), w.notResizable(a.fleet.Rules), w.stuckResize(a.fleet.Now)), true
+		}
 		all = appendFound(all, w.undersizedLimit(c), w.oversizedLimit(c), w.notGuaranteed(c), w.cpuLimit(c), w.growing(c), w.hpaConflict(c), w.needsRestart(c))
 	}
 	order := []Kind{

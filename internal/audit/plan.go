@@ -146,7 +146,7 @@ func (w *sizedWorkload) change(skip func(why string)) Change {
 			continue
 		}
 		for _, why := range c.left {
-			skip("container " + c.Name + ": " + why)
+			skip("part of container " + c.Name + ". " + why)
 		}
 		request, limit := c.resize(instance)
 		policy := []corev1.ContainerResizePolicy{{ResourceName: corev1.ResourceCPU, RestartPolicy: corev1.NotRequired}, {ResourceName: corev1.ResourceMemory, RestartPolicy: corev1.NotRequired}}

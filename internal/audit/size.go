@@ -105,7 +105,7 @@ func (a *Audit) decide(w *sizedWorkload, c *sizedContainer, recommended *advice.
 	c.target = recommended.Target
 	leave := func(r podrules.Resource, why string) {
 		if c.target.Get(r) > 0 {
-			c.left = append(c.left, fmt.Sprintf("Its %s is left as it is, not set to %s: %s.", r, r.Format(c.target.Get(r)), why))
+			c.left = append(c.left, fmt.Sprintf("The %s request is left as it is, not set to %s: %s.", r, r.Format(c.target.Get(r)), why))
 			c.target.Set(r, 0)
 		}
 	}

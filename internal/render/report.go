@@ -118,7 +118,7 @@ func reportFacts(r *audit.Report) [][2]string {
 	facts = append(facts,
 		[2]string{"QoS", fmt.Sprintf("Guaranteed %d → %d, Burstable %d → %d, BestEffort %d → %d pods",
 			s.QoS.Guaranteed, s.QoSAfter.Guaranteed, s.QoS.Burstable, s.QoSAfter.Burstable, s.QoS.BestEffort, s.QoSAfter.BestEffort)},
-		[2]string{"Usage", r.Usage.Description})
+		[2]string{"Source", r.Usage.Description})
 	for _, u := range r.Unread {
 		facts = append(facts, [2]string{"Unread", u.String()})
 	}
@@ -141,19 +141,18 @@ func saving(c *audit.Cost) string {
 	if c.Saved < 0 {
 		return money(c.Currency, -c.Saved) + " more"
 	}
-	return money(c.Currency, c.Saved) + " saved"
+	return money(c.Currency, c.Saved) + " to save"
 }
 
 // reportContainers is the table of containers, as titles and rows.
 func reportContainers(containers []audit.Container) ([]Column, [][]Cell) {
 	layout := []Column{
-		{Title: "CONTAINER", Least: 24}, {Title: "PODS", Right: true, Drop: 5},
-		{Title: "CPU REQ/LIMIT"}, {Title: "P99/PEAK", Drop: 4}, {Title: "MEMORY REQ/LIMIT"}, {Title: "P99/PEAK", Drop: 2},
-		{Title: "QOS", Drop: 3}, {Title: "OOM", Right: true, Drop: 1}, {Title: "CONF"},
+		{Title: "CONTAINER"}, {Title: "PODS", Right: true}, {Title: "CPU REQ/LIMIT"}, {Title: "P99/PEAK"}, {Title: "MEMORY REQ/LIMIT"}, {Title: "P99/PEAK"},
+		{Title: "QOS"}, {Title: "OOM", Right: true}, {Title: "CONF"},
 	}
 	var rows [][]Cell
 	for _, c := range containers {
-		row := Cells(c.Namespace+"/"+c.Workload+"/"+c.Container, strconv.Itoa(c.Pods),
+		row := Cells(containerPath(c), strconv.Itoa(c.Pods),
 			sizeChange(c.CPU, units.CPU), usageRange(c.CPU, units.CPU), sizeChange(c.Memory, units.Memory), usageRange(c.Memory, units.Memory),
 			change(string(c.QoS), string(c.QoSAfter)))
 		kills, confidence := Cell{Text: strconv.Itoa(c.OOMKills)}, Cell{Text: string(c.Confidence)}
@@ -168,6 +167,20 @@ func reportContainers(containers []audit.Container) ([]Column, [][]Cell) {
 	return layout, rows
 }
 
+func containerPath(c audit.Container) string {
+	return c.Namespace + "/" + c.Workload + "/" + c.Container
+}
+
+// reportNotes says why some of the containers depart from the plain rule.
+func reportNotes(containers []audit.Container) (notes []string) {
+	for _, c := range containers {
+		if len(c.Notes) > 0 {
+			notes = append(notes, containerPath(c)+": "+strings.Join(c.Notes, " "))
+		}
+	}
+	return notes
+}
+
 func change(before, after string) string {
 	if before == after {
 		return before
@@ -176,14 +189,16 @@ func change(before, after string) string {
 }
 
 func sizeChange(r audit.Resource, amount func(float64) string) string {
-	size := func(s audit.Size) string { return setAmount(s.Request, amount) + "/" + setAmount(s.Limit, amount) }
+	size := func(s audit.Size) string {
+		return setAmount(s.Request, amount, "-") + "/" + setAmount(s.Limit, amount, "-")
+	}
 	return change(size(r.Present), size(*cmp.Or(r.Recommended, &r.Present)))
 }
 
-// setAmount writes a request or a limit, or a dash if it is not set.
-func setAmount(value float64, amount func(float64) string) string {
+// setAmount writes a request or a limit, or unset if there is none.
+func setAmount(value float64, amount func(float64) string, unset string) string {
 	if value == 0 {
-		return "-"
+		return unset
 	}
 	return amount(value)
 }

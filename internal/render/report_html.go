@@ -132,22 +132,23 @@ func (v reportView) NodeMarks() []string {
 
 // resourceView is the cells of one container's CPU or memory.
 type resourceView struct {
-	Name                            string
-	Request, Limit                  string
-	NewRequest, NewLimit            string // empty without a recommendation
-	Mean, P99, Peak, End            string // End is the right edge of the drawing
-	Change, SortP99                 float64
-	Area                            string // an SVG path in a box of 100 × 20
-	AtRequest, AtLimit, AtNew, Used string // positions in that box; empty for none
-	LimitBeyond                     bool
+	Name                      string
+	Request, Limit            string
+	NewRequest, NewLimit      string // empty without a recommendation
+	Mean, P99, Peak, End      string // End is the right edge of the drawing
+	Change, SortP99           float64
+	Area                      string // an SVG path in a box of 100 × 20
+	AtRequest, AtLimit, AtNew string // positions in that box; empty for none
+	LimitBeyond               bool
 }
 
 func newResourceView(name string, r audit.Resource, amount func(float64) string) resourceView {
-	v := resourceView{Name: name, Request: setAmount(r.Present.Request, amount), Limit: setAmount(r.Present.Limit, amount), Mean: "-", P99: "-", Peak: "-"}
+	set := func(value float64) string { return setAmount(value, amount, "none") }
+	v := resourceView{Name: name, Request: set(r.Present.Request), Limit: set(r.Present.Limit), Mean: "-", P99: "-", Peak: "-"}
 	var recommended, peak float64
 	if r.Recommended != nil {
 		recommended = r.Recommended.Request
-		v.NewRequest, v.NewLimit = setAmount(recommended, amount), setAmount(r.Recommended.Limit, amount)
+		v.NewRequest, v.NewLimit = set(recommended), set(r.Recommended.Limit)
 		v.Change = recommended - r.Present.Request
 	}
 	if r.Usage != nil {
@@ -166,7 +167,7 @@ func newResourceView(name string, r audit.Resource, amount func(float64) string)
 		}
 		return fmt.Sprintf("%.1f", 100*value/end)
 	}
-	v.End, v.AtRequest, v.AtLimit, v.AtNew, v.Used = amount(end), at(r.Present.Request), at(r.Present.Limit), at(recommended), at(peak)
+	v.End, v.AtRequest, v.AtLimit, v.AtNew = amount(end), at(r.Present.Request), at(r.Present.Limit), at(recommended)
 	if r.Usage != nil && len(r.Usage.Shape) > 0 {
 		v.Area = shapePath(r.Usage.Shape, 100*peak/end)
 	}

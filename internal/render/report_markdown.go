@@ -24,6 +24,9 @@ func reportMarkdown(out io.Writer, r *audit.Report, top int) error {
 	if containers, left := topOf(r.Containers, top); len(containers) > 0 {
 		page.WriteString("\n## Containers\n\nMost at stake first; present→recommended.\n\n" + markdownTable(reportContainers(containers)))
 		more(left)
+		for _, note := range reportNotes(containers) {
+			page.WriteString("\nNote on " + markdownText(note) + "\n")
+		}
 	}
 
 	page.WriteString("\n## Findings\n")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/rightsizer/rightsizer/internal/audit"
+	"github.com/rightsizer/rightsizer/internal/units"
 )
 
 func reportTable(t *Terminal, r *audit.Report, top int) error {
@@ -24,8 +25,15 @@ func reportTable(t *Terminal, r *audit.Report, top int) error {
 	if containers, left := topOf(r.Containers, top); len(containers) > 0 {
 		t.Line()
 		t.Paragraph(Bold, "", "Containers, most at stake first (present→recommended)")
-		t.Table(reportContainers(containers))
+		if layout, rows := reportContainers(containers); t.holds(layout, rows) {
+			t.Table(layout, rows)
+		} else {
+			stackContainers(t, containers)
+		}
 		more("", left)
+		for _, note := range reportNotes(containers) {
+			t.Paragraph(Dim, "* ", note)
+		}
 	}
 
 	styles := map[audit.Severity]Style{audit.Critical: Red, audit.Warning: Yellow, audit.Info: Cyan}
@@ -42,4 +50,14 @@ func reportTable(t *Terminal, r *audit.Report, top int) error {
 		more("  ", left)
 	}
 	return t.Err()
+}
+
+// stackContainers gives each container a few lines, so that a narrow terminal loses no figure.
+func stackContainers(t *Terminal, containers []audit.Container) {
+	for _, c := range containers {
+		t.Paragraph(Bold, "", containerPath(c))
+		t.Paragraph(Dim, "  ", fmt.Sprintf("%s, %s, %s, confidence %s", units.Count(c.Pods, "pod"), change(string(c.QoS), string(c.QoSAfter)), units.Count(c.OOMKills, "OOM kill"), c.Confidence))
+		t.Paragraph("", "  cpu     ", "req/limit "+sizeChange(c.CPU, units.CPU)+", p99/peak "+usageRange(c.CPU, units.CPU))
+		t.Paragraph("", "  memory  ", "req/limit "+sizeChange(c.Memory, units.Memory)+", p99/peak "+usageRange(c.Memory, units.Memory))
+	}
 }

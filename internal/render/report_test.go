@@ -117,8 +117,8 @@ func TestEmptyReportRenders(t *testing.T) {
 
 func TestReportTableFitsTheTerminal(t *testing.T) {
 	r := reportOf("shop")
-	r.Containers[0].Workload = strings.Repeat("注文", 40)
-	for _, width := range []int{72, 80, 120, 200} {
+	r.Containers[0].Workload = strings.Repeat("注文", 10)
+	for _, width := range []int{60, 80, 120, 200} {
 		var out bytes.Buffer
 		if err := reportTable(&Terminal{out: &out, Width: width}, r, 20); err != nil {
 			t.Fatal(err)
@@ -128,9 +128,17 @@ func TestReportTableFitsTheTerminal(t *testing.T) {
 				t.Errorf("wider than %d: %s", width, line)
 			}
 		}
-		if !strings.Contains(out.String(), "128Mi/2Gi→600Mi/600Mi") || strings.Contains(out.String(), "→Burstable") != (width >= 120) {
+		if !strings.Contains(out.String(), "128Mi/2Gi→600Mi/600Mi") || !strings.Contains(out.String(), "500Mi/520Mi") || strings.Contains(out.String(), "CONTAINER") != (width == 200) {
 			t.Errorf("at %d columns:\n%s", width, out.String())
 		}
+	}
+}
+
+func TestTableDropsColumnsAndThenShortens(t *testing.T) {
+	var out bytes.Buffer
+	(&Terminal{out: &out, Width: 14}).Table([]Column{{Title: "NAME", Least: 6}, {Title: "EXTRA", Drop: 1}, {Title: "N", Right: true}}, [][]Cell{Cells("checkout-worker", "x", "100")})
+	if want := "NAME         N\nchec…rker  100\n"; out.String() != want {
+		t.Errorf("got:\n%swant:\n%s", &out, want)
 	}
 }
 

@@ -39,12 +39,7 @@ func (t *Terminal) Table(layout []Column, rows [][]Cell) {
 		header[i] = Cell{column.Title, Bold}
 	}
 	rows = append([][]Cell{header}, rows...)
-	widths := make([]int, len(layout))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], columns(Text(cell.Text)))
-		}
-	}
+	widths := measure(layout, rows)
 	if t.Width > 0 {
 		fit(layout, widths, t.Width)
 	}
@@ -64,6 +59,28 @@ func (t *Terminal) Table(layout []Column, rows [][]Cell) {
 		}
 		t.Line(strings.Join(line, strings.Repeat(" ", columnGap)))
 	}
+}
+
+// holds reports whether the terminal is wide enough for all of a table.
+func (t *Terminal) holds(layout []Column, rows [][]Cell) bool {
+	total := -columnGap
+	for _, width := range measure(layout, rows) {
+		total += width + columnGap
+	}
+	return t.Width == 0 || total <= t.Width
+}
+
+func measure(layout []Column, rows [][]Cell) []int {
+	widths := make([]int, len(layout))
+	for i, column := range layout {
+		widths[i] = columns(column.Title)
+		for _, row := range rows {
+			if i < len(row) {
+				widths[i] = max(widths[i], columns(Text(row[i].Text)))
+			}
+		}
+	}
+	return widths
 }
 
 // fit drops columns, by setting their width to 0, until shortening the others

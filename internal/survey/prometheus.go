@@ -168,10 +168,16 @@ func (r *reader) ownerOf(namespace, pod string, workloads []*audit.Workload, bel
 	if w := r.owners[types.NamespacedName{Namespace: namespace, Name: pod}]; w != nil {
 		return w
 	}
-	if i := slices.IndexFunc(workloads, func(w *audit.Workload) bool { return belongs(metricsource.Workload{Kind: w.Kind, Name: w.Name}) }); i >= 0 {
-		return workloads[i]
+	var owner *audit.Workload
+	for _, w := range workloads {
+		if belongs(metricsource.Workload{Kind: w.Kind, Name: w.Name}) {
+			if owner != nil {
+				return nil // its name fits two
+			}
+			owner = w
+		}
 	}
-	return nil
+	return owner
 }
 
 // addSeries adds one chunk of one pod's container. started is when its present instance was first seen.
