@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/rightsizer/rightsizer/hack/sandbox"
 	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
 	"github.com/rightsizer/rightsizer/internal/explain"
 	"github.com/rightsizer/rightsizer/internal/podrules"
@@ -141,8 +142,25 @@ func TestExplainNamesTheClustersCapAndWhatItMayNotRead(t *testing.T) {
 	kubeconfig, err := s.cluster.KubeconfigFor(t.Context(), s.Name, "reader")
 	noError(t, err)
 	out := runCLI(t, kubeconfig, "explain", s.Name+"/db")
-	if out.status != 0 || !strings.Contains(out.stdout, "Left out of this explanation") || !strings.Contains(out.stdout, "uncappedTarget 4.8Gi") {
+	if out.status != 0 || !strings.Contains(out.stdout, "you may not list them: pods, deployments") || !strings.Contains(out.stdout, "uncappedTarget 4.8Gi") {
 		t.Errorf("got %+v", out)
 	}
-	t.Log(out.stdout)
+}
+
+func TestExplainSeesAnHPAOnlyIfTheRecommenderDoes(t *testing.T) {
+	s := newScene(t)
+	s.deploy("web", 2, vpav1.UpdateModeRecreate, sim.Steady(0.25, 500*sim.Mi), sim.Container("app", "cpu=100m memory=1Gi", ""))
+	s.kubectl(`{"apiVersion": "autoscaling/v1", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"},
+		"spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "maxReplicas": 5, "targetCPUUtilizationPercentage": 70}}`, "create", "-f", "-")
+	blind := s.recommender("--warm-up=0s")
+	s.play(time.Hour, 30*time.Minute)
+	s.explained("web", accountsForStatus)
+	s.explains("web", "CPU target: 250m", "take no account of the namespace's HorizontalPodAutoscalers")
+	noError(t, blind.Stop())
+
+	s.kubectl("", "create", "role", "hpas", "--verb=list,watch", "--resource=horizontalpodautoscalers.autoscaling")
+	s.kubectl("", "create", "rolebinding", "hpas", "--role=hpas", "--user="+sandbox.RecommenderUser)
+	s.recommender("--warm-up=0s")
+	s.explained("web", func(e *explain.Explanation) bool { return accountsForStatus(e) && e.Notes == nil })
+	s.explains("web", "CPU target: none", "> omitted: left out for HorizontalPodAutoscaler web")
 }

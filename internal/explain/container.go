@@ -119,7 +119,7 @@ func (a *account) steps(r *Resource, usage sizing.Usage, bind sizing.Bind) []Ste
 	add(sizing.BindMinAllowed, least.Get(r.Kind) > 0, 0, "no less than "+format(least.Get(r.Kind)))
 	add(sizing.BindMaxAllowed, most.Get(r.Kind) > 0, 0, "no more than "+format(most.Get(r.Kind)))
 	if r.Target == 0 {
-		steps = append(steps, Step{Kind: "left-out", Text: cause, Binds: true})
+		steps = append(steps, Step{Kind: "omitted", Text: cause, Binds: true})
 	} else if bind != "" && !slices.ContainsFunc(steps, func(s Step) bool { return s.Binds }) {
 		add(bind, true, 0, a.advised.Reason(r.Kind))
 	}

@@ -2,16 +2,19 @@ package explain
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/rightsizer/rightsizer/internal/advice"
+	"github.com/rightsizer/rightsizer/internal/mirror"
 	"github.com/rightsizer/rightsizer/internal/persist"
 	"github.com/rightsizer/rightsizer/internal/podrules"
 	"github.com/rightsizer/rightsizer/internal/sizing"
@@ -27,7 +30,7 @@ type record struct {
 }
 
 // Explain works out the VPA's numbers with the flags that the recommender left in
-// its checkpoints. Sizing flags in overrides take their place.
+// its checkpoints. Sizing flags in overrides take their place. It uses s up.
 func Explain(s *State, overrides map[string]string, now time.Time) (*Explanation, error) {
 	e := &Explanation{
 		Namespace: s.VPA.Namespace, Name: s.VPA.Name, Mode: podrules.Mode(s.VPA), Time: now, Overrides: overrides,
@@ -42,9 +45,7 @@ func Explain(s *State, overrides map[string]string, now time.Time) (*Explanation
 			e.Annotations[key] = value
 		}
 	}
-	for _, err := range s.Unread {
-		e.Notes = append(e.Notes, "Left out of this explanation: "+err.Error())
-	}
+	e.Notes = unreadNotes(s.Unread)
 
 	defaults, err := sizing.Parse(nil)
 	if err != nil {
@@ -78,6 +79,13 @@ func Explain(s *State, overrides map[string]string, now time.Time) (*Explanation
 		in.Records = append(in.Records, r.Record)
 	}
 	advised := advice.For(in).Containers
+	if !published(advised, in.Previous) && s.hideFromCluster(target) {
+		if blind := advice.For(in).Containers; published(blind, in.Previous) {
+			advised = blind
+			e.Notes = append(e.Notes, "The published targets take no account of the namespace's HorizontalPodAutoscalers and ResourceQuotas, and would differ if they did. "+
+				"The recommender probably may not list and watch them: the stock recommender's RBAC does not allow it.")
+		}
+	}
 	for _, r := range records {
 		c := Container{Name: r.Name, Notes: r.notes}
 		switch i := slices.IndexFunc(advised, func(c advice.Container) bool { return c.Name == r.Name }); {
@@ -100,6 +108,42 @@ func Explain(s *State, overrides map[string]string, now time.Time) (*Explanation
 		e.Notes = append(e.Notes, "No recommender has written this VPA's status. Check that one runs, and that spec.recommenders names it.")
 	}
 	return e, nil
+}
+
+// published reports whether the status has the advised targets.
+func published(advised []advice.Container, status []podrules.Recommendation) bool {
+	return !slices.ContainsFunc(advised, func(c advice.Container) bool {
+		return !slices.ContainsFunc(status, func(r podrules.Recommendation) bool { return r.Container == c.Name && r.Target == c.Target })
+	})
+}
+
+// hideFromCluster removes what a recommender under stock's RBAC cannot see, and reports whether there was any.
+func (s *State) hideFromCluster(target workload.Ref) bool {
+	namespace := s.VPA.Namespace
+	hpas, quotas := s.Cluster.HPAs(namespace, target.Kind, target.Name), s.Cluster.Quotas(namespace)
+	for _, hpa := range hpas {
+		s.Cluster.SetHPA(namespace, hpa.Name, nil)
+	}
+	for _, quota := range quotas {
+		s.Cluster.SetQuota(namespace, quota.Name, nil)
+	}
+	return len(hpas)+len(quotas) > 0
+}
+
+// unreadNotes has a note for each fault, but only one for all that was forbidden.
+func unreadNotes(faults []error) (notes []string) {
+	var forbidden []string
+	for _, err := range faults {
+		if list, ok := errors.AsType[*mirror.ListError](err); !ok || !apierrors.IsForbidden(err) {
+			notes = append(notes, "Left out of this explanation: "+err.Error())
+		} else if !slices.Contains(forbidden, list.Resource) {
+			forbidden = append(forbidden, list.Resource)
+		}
+	}
+	if forbidden != nil {
+		notes = append(notes, "Left out of this explanation, since you may not list them: "+strings.Join(forbidden, ", ")+".")
+	}
+	return notes
 }
 
 // restore returns the containers of the status, the pods and the template, sorted

@@ -105,8 +105,11 @@ func (t explainer) resource(title string, r *explain.Resource) {
 	}
 	t.Line()
 	t.Paragraph(Bold, "  ", title+" target: "+amount(r.Target))
-	t.Paragraph("", "    ", fmt.Sprintf("lowerBound %s, upperBound %s, uncappedTarget %s; the request is %s and the limit %s",
-		amount(r.Lower), amount(r.Upper), amount(r.Uncapped), amount(r.Request), amount(r.Limit)))
+	text := fmt.Sprintf("lowerBound %s, upperBound %s, uncappedTarget %s", amount(r.Lower), amount(r.Upper), amount(r.Uncapped))
+	if r.Request > 0 {
+		text += fmt.Sprintf("; now request %s, limit %s", amount(r.Request), amount(r.Limit))
+	}
+	t.Paragraph("", "    ", text)
 	if p := r.Published; p.Target != r.Target || p.Uncapped != r.Uncapped {
 		t.Paragraph(Yellow, "    ", fmt.Sprintf("The status has target %s and uncappedTarget %s", amount(p.Target), amount(p.Uncapped)))
 	}
@@ -177,7 +180,7 @@ func (t explainer) histogram(kind podrules.Resource, buckets []explain.Bucket) {
 func (t explainer) updater(pods []explain.Pod) {
 	t.heading("The stock updater, with default flags")
 	if len(pods) == 0 {
-		t.Paragraph("", "  - ", "The target has no running pods to update.")
+		t.Paragraph("", "  - ", "No running pod of the target was found.")
 	}
 	var order []explain.Pod
 	names := map[explain.Pod][]string{}
