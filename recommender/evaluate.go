@@ -79,7 +79,7 @@ func (r *recommender) advise(v *vpa, w *workload.Workload) advice.Advice {
 	}
 	in := advice.Input{
 		VPA: v.object, Pods: append(w.Pods, w.Ended...), Template: w.Template(), Kind: v.target.Kind, Owner: r.topOwner(v, w), Selected: w.Selected,
-		Cluster: r.cluster, FitNodes: !r.config.IgnoreNodeSize, Claims: &r.claims, Now: time.Now(),
+		Cluster: r.cluster, FitNodes: !r.config.IgnoreNodeSize, Claims: &r.claims, Loading: v.loading(), Now: time.Now(),
 		Records: make([]advice.Record, 0, len(v.records)), Previous: make([]podrules.Recommendation, 0, len(v.records)),
 	}
 	if w.Spec != nil {

@@ -57,7 +57,6 @@ type recommender struct {
 	foreign     map[types.NamespacedName]foreignVPA // those that other recommenders serve
 	claims      advice.Claims
 	listed      bool // the first list of VPAs is through
-	started     bool // caches are full and checkpoints are read
 	passes      uint32
 	serial      uint32 // of the newest record
 	records     int
@@ -209,7 +208,6 @@ func (r *recommender) start(ctx context.Context) error {
 		return ctx.Err()
 	}
 	r.mu.Lock()
-	r.started = true
 	klog.InfoS("Started", "name", r.config.Name, "vpas", len(r.vpas), "records", r.records, "took", time.Since(began).Round(time.Millisecond))
 	r.mu.Unlock()
 	r.eachVPA(func(v *vpa) {
