@@ -30,6 +30,13 @@ spec:
         params.?status.?recommendation.?containerRecommendations.hasValue() &&
         (!object.metadata.?annotations.?vpaUpdates.hasValue() ||
           object.metadata.annotations.vpaUpdates.startsWith('Pod resources updated by ' + params.metadata.name + ': '))
+    # This only saves time. It passes over the VPAs of other Deployments, which Kubernetes' names give away.
+    - name: is-not-another-deployments
+      expression: |-
+        params.spec.targetRef.kind != 'Deployment' || size(params.spec.targetRef.name) > 200 ||
+        !object.metadata.?labels[?'pod-template-hash'].hasValue() ||
+        !object.metadata.?ownerReferences.orValue([]).exists(o,
+          o.name.endsWith('-' + object.metadata.labels['pod-template-hash']) && !o.name.startsWith(params.spec.targetRef.name + '-'))
   variables:
     # The webhook writes "Pod resources updated by NAME: container 0: cpu request, memory request; container 1: ...".
     - name: updates
@@ -38,11 +45,13 @@ spec:
       expression: params.status.?conditions.orValue([]).filter(c, c.status == 'True')
     - name: policies
       expression: params.spec.?resourcePolicy.?containerPolicies.orValue([])
-    # The cluster holds the target below the need. maxAllowed and the cap on a leak are meant to be limits.
+    # The target is held away from the need, and today's pods have a limit above it that may be keeping them alive.
+    # maxAllowed and the cap on a leak are meant to be limits.
     - name: squeezed
       expression: |-
         variables.conditions.exists(c, c.type == 'Capped' &&
-          c.?reason.orValue('') in ['NodeSize', 'ResourceQuota', 'LimitRange', 'PodResources', 'HeapFollowsLimit', 'DefaultHeap'])
+          c.?reason.orValue('') in ['NodeSize', 'ResourceQuota', 'LimitRange', 'PodResources', 'HeapFollowsLimit', 'DefaultHeap']) &&
+        !params.status.conditions.exists(c, c.type == 'MemoryGuaranteed' && c.?reason.orValue('') in ['RequestEqualsLimit', 'CPULimit'])
     # The numbers of the containers to shape. A request that was cut below the need must not become the limit.
     - name: sized
       expression: |-

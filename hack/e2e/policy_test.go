@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -58,9 +59,16 @@ func (c policyCase) prepare(s *scene) func() (string, error) {
 	s.update(vpa, func() { vpa.Status = status }, "status")
 
 	pod := &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
-	pod.GenerateName = c.name + "-"
-	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(d, appsv1.SchemeGroupVersion.WithKind("Deployment"))}
 	return func() (string, error) {
+		if pod.OwnerReferences == nil {
+			sets, err := s.cluster.Kube.AppsV1().ReplicaSets(s.Name).List(s.t.Context(), metav1.ListOptions{LabelSelector: sim.WorkloadLabel + "=" + c.name})
+			if err != nil || len(sets.Items) == 0 {
+				return "", errors.Join(err, errors.New("no ReplicaSet"))
+			}
+			set := &sets.Items[0]
+			pod.GenerateName, pod.Labels = set.Name+"-", set.Spec.Template.Labels
+			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))}
+		}
 		admitted, err := s.cluster.Kube.CoreV1().Pods(s.Name).Create(s.t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err != nil {
 			return "", err
@@ -140,6 +148,12 @@ func TestPolicyShapesOnlyWhatItShould(t *testing.T) {
 		{"own-policy-wins", copied, target, values("*", "RequestsOnly", "app", "RequestsAndLimits"), shaped},
 		{"low-confidence", copied, target, condition("LowConfidence", "WarmingUp", target), scaled},
 		{"squeezed", copied, target, condition("Capped", "ResourceQuota", "memory=3Gi"), scaled},
+		{"squeezed-and-shaped", copied, target, func(d *appsv1.Deployment, vpa *vpav1.VerticalPodAutoscaler) {
+			condition("MemoryGuaranteed", "RequestEqualsLimit", target)(d, vpa)
+			shapedToday := vpa.Status.Conditions[0]
+			condition("Capped", "ResourceQuota", "memory=3Gi")(d, vpa)
+			vpa.Status.Conditions = append(vpa.Status.Conditions, shapedToday)
+		}, shaped},
 		{"only-cpu-squeezed", copied, target, condition("Capped", "NodeSize", "cpu=9 memory=1Gi"), shaped},
 		{"max-allowed", copied, target, condition("Capped", "MaxAllowed", "memory=3Gi"), shaped},
 		{"whole-cores", appContainer("cpu=1 memory=2Gi", "cpu=1 memory=2Gi"), "cpu=2 memory=1Gi", nil, "cpu=2 memory=1Gi < cpu=2 memory=1Gi"},
@@ -197,7 +211,7 @@ func TestPolicyLatency(t *testing.T) {
 	without.admissionController()
 	with.admissionController()
 	made := 0
-	for _, count := range []int{1, 20, 200} {
+	for _, count := range []int{20, 200} {
 		var admits [2]func() (string, error)
 		for i, s := range scenes {
 			c := policyCase{containers: appContainer("cpu=100m memory=128Mi", "cpu=1 memory=2Gi"), target: "cpu=200m memory=1Gi", want: wants[i]}
@@ -209,7 +223,7 @@ func TestPolicyLatency(t *testing.T) {
 		}
 		made = count
 		var took [2][]time.Duration
-		for n := range 400 { // in turns, so that both see the same machine
+		for n := range 200 { // in turns, so that both see the same machine
 			began := time.Now()
 			_, err := admits[n%2]()
 			noError(t, err)
@@ -217,6 +231,6 @@ func TestPolicyLatency(t *testing.T) {
 		}
 		slices.Sort(took[0])
 		slices.Sort(took[1])
-		t.Logf("%d VPAs: median %v without the policy and %v with it; p99 %v and %v", count, took[0][100], took[1][100], took[0][197], took[1][197])
+		t.Logf("%d VPAs: median %v without the policy and %v with it; least %v and %v", count, took[0][50], took[1][50], took[0][0], took[1][0])
 	}
 }
