@@ -1,0 +1,107 @@
+package persist
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/checkpoint"
+	"github.com/rightsizer/rightsizer/internal/sizing"
+	"github.com/rightsizer/rightsizer/internal/workload"
+)
+
+// The fixtures hold three days of simulated usage that end here, with one peak of
+// 900Mi, and in ours a kill at 1Gi, whose floor is 1229Mi. Stock's buckets round
+// each up. They stand for what users have stored: never rewrite one, add another.
+var end = time.Date(2026, 3, 9, 17, 0, 0, 0, time.UTC)
+
+func fixture(tb testing.TB, name string) checkpoint.Contents {
+	tb.Helper()
+	var object vpav1.VerticalPodAutoscalerCheckpoint
+	text, err := os.ReadFile("testdata/" + name)
+	if err := errors.Join(err, json.Unmarshal(text, &object)); err != nil {
+		tb.Fatal(err)
+	}
+	contents, err := checkpoint.Decode(&object, end)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return contents
+}
+
+func defaults(tb testing.TB) *sizing.Settings {
+	tb.Helper()
+	settings, err := sizing.Parse(nil)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return settings
+}
+
+func TestRestore(t *testing.T) {
+	settings := defaults(t)
+	check := func(name string, contents checkpoint.Contents, want string) {
+		t.Run(name, func(t *testing.T) {
+			var h sizing.History
+			origin, err := restore(&h, settings, contents)
+			e := h.Explain(settings, sizing.Present{Containers: 1})
+			got := fmt.Sprintf("%d samples over %s, cpu p90 %.0fm, peak %.0fMi, kills %d, held %dMi, %v, error %t",
+				e.Samples, e.Last.Sub(e.First), e.CPU.P90, e.Peak/(1<<20), e.Kills, e.Held.Memory>>20, origin, err != nil)
+			if got != want {
+				t.Errorf("got  %s\nwant %s", got, want)
+			}
+		})
+	}
+	own, stock := fixture(t, "rightsizer-1.json"), fixture(t, "stock-v3.json")
+	check("version 1 of our state", own, "865 samples over 72h0m0s, cpu p90 599m, peak 900Mi, kills 1, held 1229Mi, {{map[warm-up:48h] true} false}, error false")
+	check("stock's v3", stock, "865 samples over 72h0m0s, cpu p90 623m, peak 914Mi, kills 0, held 0Mi, {{map[] false} true}, error false")
+
+	stock.State, stock.Stale = own.State, true
+	stock.Usage.Last = end.Add(time.Hour)
+	check("stock has carried on from ours", stock, "865 samples over 73h0m0s, cpu p90 623m, peak 914Mi, kills 1, held 1229Mi, {{map[warm-up:48h] true} true}, error false")
+	stock.Usage.First = end.Add(time.Minute)
+	check("stock has begun from nothing", stock, "865 samples over 72h0m0s, cpu p90 599m, peak 900Mi, kills 1, held 1229Mi, {{map[warm-up:48h] true} true}, error false")
+
+	own.State = own.State[:len(own.State)-1]
+	check("our state is cut short", own, "865 samples over 72h0m0s, cpu p90 623m, peak 1290Mi, kills 0, held 0Mi, {{map[] false} true}, error true")
+}
+
+func TestVersion1IsWrittenAsItWasRead(t *testing.T) {
+	var h sizing.History
+	stored := fixture(t, "rightsizer-1.json")
+	origin, readErr := restore(&h, defaults(t), stored)
+	saved, err := Save(&h, defaults(t), origin.Flags)
+	if err := errors.Join(readErr, err); err != nil || !bytes.Equal(saved.State, stored.State) {
+		t.Errorf("the state has changed, so it needs a new version and a fixture of its own (%v)", err)
+	}
+}
+
+func TestKillOlderThanTheWindowIsPassedOver(t *testing.T) {
+	check := func(name string, h *sizing.History, at, now time.Time, want bool) {
+		if got := AddKill(h, defaults(t), workload.Kill{ID: 7, Time: at, Request: 1 << 30}, now); got != want {
+			t.Errorf("%s: counted %t, want %t", name, got, want)
+		}
+	}
+	check("last week's", &sizing.History{}, end.AddDate(0, 0, -7), end, true)
+	check("last month's", &sizing.History{}, end.AddDate(0, -1, 0), end, false)
+	var paused sizing.History
+	paused.Add(defaults(t), sizing.Sample{Time: end, CPU: 1, Memory: 1 << 20})
+	check("last month's, when nothing has run since", &paused, end, end.AddDate(0, 1, 0), true)
+}
+
+func FuzzRestore(f *testing.F) {
+	settings := defaults(f)
+	f.Add(fixture(f, "rightsizer-1.json").State)
+	f.Fuzz(func(t *testing.T, state []byte) {
+		var h sizing.History
+		if origin, err := restore(&h, settings, checkpoint.Contents{State: state}); err != nil && (!h.Empty() || !origin.Foreign) {
+			t.Errorf("a refused state left something behind: %v", err)
+		}
+	})
+}
