@@ -22,7 +22,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/units"
 )
 
-const fleetDays = 7
+const fleetDays = 4
 
 // showFleet is the large demo: it records a fleet, audits it, applies the patches and audits it again.
 func (s *stage) showFleet(ctx context.Context) error {
@@ -37,8 +37,8 @@ func (s *stage) showFleet(ctx context.Context) error {
 		return err
 	}
 
-	s.heading("$ rightsizer report --top 10")
-	table := s.command(ctx, "report", "--top=10")
+	s.heading("$ rightsizer report --top 5")
+	table := s.command(ctx, "report", "--top=5")
 	table.Stdout = os.Stdout
 	began := time.Now()
 	if err := table.Run(); err != nil {

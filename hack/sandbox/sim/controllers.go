@@ -103,7 +103,7 @@ func (n *Namespace) Settle(ctx context.Context) error {
 		return err
 	}
 	return sandbox.Await(ctx, func(ctx context.Context) error {
-		err := n.sync(ctx)
+		err := n.sync(ctx, false)
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		for _, d := range deployments.Items {
@@ -227,7 +227,7 @@ func (n *Namespace) createPod(ctx context.Context, owner podOwner, s slot) error
 		return fmt.Errorf("creating a pod of %s %s: %w", owner.kind.Kind, owner.GetName(), err)
 	}
 	n.made[pod.UID] = true
-	n.pods = append(n.pods, pod)
+	n.pods, n.written = append(n.pods, pod), pod.ResourceVersion
 	return nil
 }
 
@@ -238,6 +238,7 @@ func (n *Namespace) removePod(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	delete(n.made, pod.UID)
+	n.written = ""
 	n.pods = slices.DeleteFunc(slices.Clone(n.pods), func(p *corev1.Pod) bool { return p == pod })
 	return nil
 }

@@ -119,7 +119,7 @@ func (n *Namespace) change(ctx context.Context, name string, write func(*corev1.
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		if err := n.refresh(ctx); err != nil {
+		if err := n.refresh(ctx, true); err != nil {
 			return err
 		}
 		i := slices.IndexFunc(n.pods, func(pod *corev1.Pod) bool { return pod.Name == name })

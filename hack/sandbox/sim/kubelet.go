@@ -74,7 +74,7 @@ func (n *Namespace) syncPod(ctx context.Context, pod *corev1.Pod) error {
 		if err := n.sim.kube.CoreV1().Pods(n.Name).Bind(ctx, binding, metav1.CreateOptions{}); err != nil {
 			return err
 		}
-		pod.ResourceVersion = "" // the binding has moved it
+		pod.ResourceVersion, n.written = "", "" // the binding has moved them
 	}
 	return n.setStatus(ctx, pod, n.start)
 }
@@ -90,7 +90,7 @@ func (n *Namespace) setStatus(ctx context.Context, pod *corev1.Pod, change func(
 	if err != nil {
 		return fmt.Errorf("writing the status of pod %s: %w", pod.Name, err)
 	}
-	*pod = *changed
+	*pod, n.written = *changed, changed.ResourceVersion
 	return nil
 }
 

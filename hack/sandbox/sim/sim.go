@@ -88,7 +88,7 @@ func (s *Simulator) work(ctx context.Context) {
 		s.mu.Lock()
 		n := s.namespaces[name]
 		s.mu.Unlock()
-		if n != nil && n.sync(ctx) != nil {
+		if n != nil && n.sync(ctx, false) != nil {
 			s.queue.AddRateLimited(name)
 		} else {
 			s.queue.Forget(name)
@@ -105,6 +105,7 @@ type Namespace struct {
 
 	mu       sync.Mutex // held through a sync or a poll
 	pods     []*corev1.Pod
+	written  string             // resource version of our last write of a pod; empty if it is unknown
 	made     map[types.UID]bool // what the controllers created, and so may collect
 	clock    clock
 	usage    map[string]Usage // by workload/container
@@ -161,10 +162,10 @@ func (n *Namespace) count(pod *corev1.Pod, more Counts) {
 }
 
 // sync gives each controller, the scheduler and the kubelets one turn.
-func (n *Namespace) sync(ctx context.Context) error {
+func (n *Namespace) sync(ctx context.Context, newest bool) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if err := n.refresh(ctx); err != nil {
+	if err := n.refresh(ctx, newest); err != nil {
 		return err
 	}
 	errs := []error{n.syncDeployments(ctx), n.syncPodOwners(ctx)}
@@ -174,10 +175,16 @@ func (n *Namespace) sync(ctx context.Context) error {
 	return errors.Join(append(errs, n.syncQuotas(ctx))...)
 }
 
-// refresh reads the pods from the API server: a cache could lack those just created.
-func (n *Namespace) refresh(ctx context.Context) error {
-	list, err := n.sim.kube.CoreV1().Pods(n.Name).List(ctx, metav1.ListOptions{})
+// refresh reads the pods from the API server, since an informer could lack those
+// just created. Unless newest is set, the server's cache will do once it has our own writes.
+func (n *Namespace) refresh(ctx context.Context, newest bool) error {
+	options := metav1.ListOptions{}
+	if !newest {
+		options.ResourceVersion = n.written
+	}
+	list, err := n.sim.kube.CoreV1().Pods(n.Name).List(ctx, options)
 	if err != nil {
+		n.written = ""
 		return fmt.Errorf("listing the pods of %s: %w", n.Name, err)
 	}
 	n.pods = nil
@@ -191,7 +198,7 @@ func (n *Namespace) refresh(ctx context.Context) error {
 // Pods returns a workload's running pods, by name, after the simulated parts
 // have had a turn. If they met an error, it returns that too.
 func (n *Namespace) Pods(ctx context.Context, workload string) ([]*corev1.Pod, error) {
-	err := n.sync(ctx)
+	err := n.sync(ctx, true)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var pods []*corev1.Pod

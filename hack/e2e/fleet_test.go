@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"encoding/json"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rightsizer/rightsizer/hack/fleet"
+	"github.com/rightsizer/rightsizer/hack/sandbox"
+	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+	"github.com/rightsizer/rightsizer/internal/audit"
+)
+
+func TestReportFindsTheLargeFleetsFacts(t *testing.T) {
+	const days = 3
+	s := newPrivateScene(t, sandbox.Options{})
+	noError(t, s.cluster.Delete(t.Context(), sim.Node(sharedNode, "")))
+	large, err := fleet.Deploy(t.Context(), s.cluster, s.simulator, time.Now().Add(-days*sim.Day))
+	noError(t, err)
+	noError(t, large.Record(t.Context(), binary(t), days, func(int) {}))
+
+	run := s.cli("report", "--source=checkpoints", "-o", "json")
+	var report audit.Report
+	if err := json.Unmarshal([]byte(run.stdout), &report); err != nil || report.Summary.Nodes == nil {
+		t.Fatalf("no whole report: %v\n%s", err, run.stderr)
+	}
+	got := map[string]int{
+		"services":        report.Summary.Workloads,
+		"nodes":           report.Summary.Nodes.Present,
+		"% CPU allocated": int(math.Round(100 * report.Summary.CPU.Allocated)),
+		"% CPU used":      int(math.Round(100 * report.Summary.CPU.Utilized)),
+	}
+	for _, c := range report.Containers {
+		switch {
+		case c.QoS != corev1.PodQOSBurstable:
+			got["class "+string(c.QoS)]++
+		case c.Memory.Present.Limit == 0:
+			got["requests only"]++
+		case c.Memory.Present.Limit >= 4*c.Memory.Present.Request:
+			got["limits far above requests"]++
+		}
+	}
+	copied := 0
+	for _, finding := range report.Findings {
+		switch finding.Kind {
+		case audit.BestEffort, audit.CPULimit, audit.OversizedMemoryLimit, audit.MemoryGrowing:
+			got[string(finding.Kind)]++
+		case audit.CopiedResources:
+			copied++
+		}
+	}
+	want := map[string]int{
+		"services": 340, "nodes": 60, "% CPU allocated": 94, "% CPU used": 31,
+		"class BestEffort": 41, "requests only": 88, "class Guaranteed": 26, "limits far above requests": 185,
+		"BestEffort": 41, "CPULimit": 211, "OversizedMemoryLimit": 142, "MemoryGrowing": 9,
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("facts (-want +got):\n%s", diff)
+	}
+	if copied < 140 || copied > 150 {
+		t.Errorf("%d copied specs, want the 150 less the few that their template happens to fit", copied)
+	}
+	if summary := report.Summary; summary.Verdict != audit.RequestsProblem || summary.Nodes.Needed >= 45 || summary.Nodes.Unplaced > 0 {
+		t.Errorf("verdict %s with nodes %+v, want a problem of requests that frees over a quarter of them", summary.Verdict, *summary.Nodes)
+	}
+}
