@@ -1,0 +1,109 @@
+package soak
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+)
+
+// promiseLasts is the peak window, less the day by which a gap in the samples may age it.
+const promiseLasts = 13*sim.Day - step
+
+// promise is a peak or an OOM floor in the application's memory. It binds once a
+// target from least to most has been published; one above most has another cause.
+type promise struct {
+	what        string
+	least, most int64
+	until       time.Time
+	published   bool
+}
+
+// ledger judges each status of one VPA by those before it.
+type ledger struct {
+	targets  map[string]corev1.ResourceList // by container
+	promises []*promise
+}
+
+func (l *ledger) memory() int64 {
+	target := l.targets[app]
+	return target.Memory().Value()
+}
+
+// check takes in a status that was seen at a simulated time. Usage repeats itself
+// each day, so the only target with a reason to fall is the application's memory,
+// when a promise has run out.
+func (l *ledger) check(status *vpav1.RecommendedPodResources, now time.Time) error {
+	var faults []error
+	targets := map[string]corev1.ResourceList{}
+	if status != nil {
+		for _, c := range status.ContainerRecommendations {
+			targets[c.ContainerName] = c.Target
+			for name, target := range c.Target {
+				if lower, upper := c.LowerBound[name], c.UpperBound[name]; lower.Cmp(target) > 0 || target.Cmp(upper) > 0 {
+					faults = append(faults, fmt.Errorf("%s's %s bounds are out of order: %s, %s, %s", c.ContainerName, name, &lower, &target, &upper))
+				}
+			}
+		}
+	}
+	for container, target := range l.targets {
+		for name, before := range target {
+			after := targets[container][name]
+			mayFall := container == app && name == corev1.ResourceMemory && len(l.promises) > 0 && after.Value() >= dayMemory
+			if after.Cmp(before) < 0 && !mayFall {
+				faults = append(faults, fmt.Errorf("%s's %s target fell from %s to %s", container, name, &before, &after))
+			}
+		}
+	}
+	l.targets = targets
+	for _, p := range l.promises {
+		switch memory := l.memory(); {
+		case !now.Before(p.until):
+		case p.published && memory < p.least:
+			faults = append(faults, fmt.Errorf("%s was lost %s early: the target is %dMi", p.what, p.until.Sub(now), memory/sim.Mi))
+		case memory >= p.least && memory <= p.most:
+			p.published = true
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// TestLedger shows that each of the ledger's rules can fail.
+func TestLedger(t *testing.T) {
+	type seen struct {
+		day                  time.Duration
+		lower, target, upper string
+	}
+	held := func(day time.Duration, target string) seen { return seen{day, target, target, target} }
+	check := func(name, want string, history ...seen) {
+		t.Run(name, func(t *testing.T) {
+			var start time.Time
+			l := ledger{promises: []*promise{{what: "the peak", least: sim.Gi, most: 2 * sim.Gi, until: start.Add(promiseLasts)}}}
+			var faults []error
+			for _, s := range history {
+				faults = append(faults, l.check(&vpav1.RecommendedPodResources{ContainerRecommendations: []vpav1.RecommendedContainerResources{{
+					ContainerName: app, LowerBound: sim.Resources(s.lower), Target: sim.Resources(s.target), UpperBound: sim.Resources(s.upper),
+				}}}, start.Add(s.day*sim.Day)))
+			}
+			found := slices.ContainsFunc(faults, func(err error) bool { return err != nil && strings.Contains(err.Error(), want) })
+			if found != (want != "") {
+				t.Errorf("got %v, want %q", errors.Join(faults...), want)
+			}
+		})
+	}
+	check("a peak may run out", "", held(0, "memory=1200Mi"), held(14, "memory=500Mi"))
+	check("a published peak may not be lost", "the peak was lost", held(0, "memory=1200Mi"), held(12, "memory=500Mi"))
+	check("a peak that was never published does not bind", "", held(0, "memory=3Gi"), held(1, "memory=500Mi"))
+	check("memory may not fall below daily use", "memory target fell", held(0, "memory=500Mi"), held(20, "memory=300Mi"))
+	check("CPU may not fall", "cpu target fell", held(0, "cpu=500m"), held(20, "cpu=499m"))
+	check("a target may not vanish", "cpu target fell", held(0, "cpu=500m"), held(1, ""))
+	check("the lower bound may not pass the target", "out of order", seen{0, "cpu=2", "cpu=1", "cpu=3"})
+	check("the target may not pass the upper bound", "out of order", seen{0, "cpu=1", "cpu=3", "cpu=2"})
+}
