@@ -39,6 +39,7 @@ type result struct {
 	peakRSS       float64 // MiB
 	cpu           time.Duration
 	writes        map[string]float64 // by resource
+	lateWrites    int                // at the end of the last one: work that is put off is not work that is saved
 	untilServed   time.Duration
 	longestPass   time.Duration // from one poll to the next
 	slowestKill   time.Duration
@@ -166,20 +167,20 @@ func (r *run) settle(ctx context.Context) error {
 		if _, complete := r.answers.progress(); complete.IsZero() {
 			continue
 		}
-		if behind, err := r.behind(); err != nil || !behind {
+		if late, err := r.lateWrites(); err != nil || late == 0 {
 			return err
 		}
 	}
 	return fmt.Errorf("it is not steady after %d passes", settlePasses)
 }
 
-// behind reports whether the recommender was still writing when its last pass began.
-func (r *run) behind() (bool, error) {
+// lateWrites counts the writes just before the last pass began. They tell of a backlog.
+func (r *run) lateWrites() (int, error) {
 	if !r.queues {
-		return false, nil
+		return 0, nil
 	}
 	writes, err := r.plane.writes(r.last.at.Add(-quiet), r.last.at)
-	return len(writes) > 0, err
+	return len(writes), err
 }
 
 func (r *run) measureSteady(ctx context.Context) error {
@@ -193,21 +194,15 @@ func (r *run) measureSteady(ctx context.Context) error {
 	}
 	r.result.cpu = (r.last.cpu - first.cpu) / time.Duration(r.passes)
 	writes, writesErr := r.plane.writes(first.at, r.last.at)
-	behind, behindErr := r.behind()
-	r.result.writes = map[string]float64{}
+	late, lateErr := r.lateWrites()
+	r.result.writes, r.result.lateWrites = map[string]float64{}, late
 	for _, w := range writes {
 		r.result.writes[w.Resource] += 1 / float64(r.passes)
 	}
-	// Work that is put off must not pass for work that is saved.
-	switch err := errors.Join(writesErr, behindErr); {
-	case err != nil:
+	if err := errors.Join(writesErr, lateErr); err != nil || r.result.writes[checkpointResource] > 0 {
 		return err
-	case behind:
-		return errors.New("the writes of a steady pass do not fit its interval")
-	case r.result.writes[checkpointResource] == 0:
-		return errors.New("the measured passes saved no checkpoint, so they are not typical")
 	}
-	return nil
+	return errors.New("the measured passes saved no checkpoint, so they are not typical")
 }
 
 // measureMemory reads the peak after a scrape, which any real installation has too.

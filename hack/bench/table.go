@@ -84,12 +84,13 @@ func (t *table) row(f figure, stock *result, ratio, bar string, met bool) {
 
 // finish adds what every run is held to, prints the table and returns what was missed.
 func (t *table) finish() []string {
+	t.limit(figure{"Writes running into the next pass", "%.0f", func(r *result) float64 { return float64(r.lateWrites) }}, 0, nil)
 	t.limit(figure{"Probes failed in a row", "%.0f", func(r *result) float64 { return float64(r.failedProbes) }}, mostProbes, t.stock)
 	t.limit(figure{"VPAs without a sensible answer", "%.0f", func(r *result) float64 { return float64(r.insensible) }}, 0, t.stock)
 	t.notes("rightsizer", t.ours)
 	t.notes("stock", t.stock)
 	if t.stock != nil && t.stock.insensible > 0 {
-		t.missed = append(t.missed, "Sensible answers from stock, without which the comparison is void")
+		t.missed = append(t.missed, "Sensible answers from stock") // or the comparison is void
 	}
 	_ = t.out.Flush()
 	return t.missed

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"io"
+	"slices"
+	"testing"
+	"time"
+
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
+
+	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+)
+
+func TestBars(t *testing.T) {
+	check := func(name string, size int, change func(ours, stock *result), want ...string) {
+		t.Run(name, func(t *testing.T) {
+			ours := result{peakRSS: 60, cpu: time.Second, writes: map[string]float64{"a": 100, "b": 50}, untilServed: 30 * time.Second, longestPass: time.Minute}
+			stock := result{peakRSS: 300, cpu: 10 * time.Second, writes: map[string]float64{"a": 3000}, untilServed: 90 * time.Second, longestPass: time.Hour}
+			change(&ours, &stock)
+			if got := printComparison(io.Discard, size, &ours, &stock); !slices.Equal(got, want) {
+				t.Errorf("missed %q, want %q", got, want)
+			}
+		})
+	}
+	check("a ratio at its bar meets it", 1000, func(_, _ *result) {})
+	check("the larger fleet has its own bars", 10_000, func(_, _ *result) {}, "Peak RSS, start-up included")
+	check("other sizes have none for ratios", 500, func(r, _ *result) { r.cpu *= 100 })
+	check("CPU", 1000, func(r, _ *result) { r.cpu += time.Millisecond }, "CPU for a steady pass")
+	check("writes of any kind", 1000, func(r, _ *result) { r.writes["events"] = 1 }, "API writes for a steady pass")
+	check("first recommendations", 1000, func(r, _ *result) { r.untilServed += time.Second }, "Until every VPA has a recommendation")
+	check("a late pass", 1000, func(r, _ *result) { r.longestPass += 5 * time.Second }, "Longest time between passes")
+	check("a slow answer", 1000, func(r, _ *result) { r.slowestKill = 6 * time.Second }, "Slowest answer to an OOM kill")
+	check("a backlog", 1000, func(r, _ *result) { r.lateWrites = 1 }, "Writes running into the next pass")
+	check("a restart by the kubelet", 1000, func(r, _ *result) { r.failedProbes = 3 }, "Probes failed in a row")
+	check("a wrong answer", 1000, func(r, _ *result) { r.insensible = 1 }, "VPAs without a sensible answer")
+	check("a wrong answer of stock's", 1000, func(_, r *result) { r.insensible = 1 }, "Sensible answers from stock")
+}
+
+func TestSensibleAnswers(t *testing.T) {
+	check := func(name, target string, want bool) {
+		t.Run(name, func(t *testing.T) {
+			err := load{"app", 1, 1000 * sim.Mi}.judge(&vpav1.RecommendedContainerResources{Target: sim.Resources(target), UpperBound: sim.Resources("cpu=2 memory=9Gi")})
+			if (err == nil) != want {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+	check("above the 90th percentile and the peak", "cpu=1500m memory=1250Mi", true)
+	check("mean CPU", "cpu=1 memory=1250Mi", false)
+	check("memory below the peak", "cpu=1500m memory=1050Mi", false)
+	check("the present request", "cpu=1500m memory=2000Mi", false)
+	check("above its upper bound", "cpu=2100m memory=1250Mi", false)
+	check("nothing", "", false)
+}
+
+func TestCopiesGetTheirOwnNames(t *testing.T) {
+	got := newStencil([]byte("team-0000/svc-00003-app node-0000 6f1c2a9e-52b7-4e1d-9c3a-0d8e7f6a5b4c")).fill(12_345)
+	if want := "team-0246/svc-12345-app node-1234 00003039-52b7-4e1d-9c3a-0d8e7f6a5b4c"; string(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
