@@ -94,20 +94,16 @@ func (b *backfill) sweep(ctx context.Context) (progressed, failed bool) {
 	group.SetLimit(backfillWorkers)
 	for _, batch := range b.batches(window) {
 		group.Go(func() error {
-			if stop.Load() || ctx.Err() != nil {
+			if stop.Load() {
 				return nil
 			}
 			err := b.load(ctx, batch, window, &chunks)
-			if ctx.Err() != nil {
-				return nil
-			}
-			if err != nil {
-				stop.Store(true)
+			if err == nil {
+				loaded.Add(b.finish(batch, window))
+			} else if stop.Store(true); ctx.Err() == nil {
 				b.fail(batch, err)
-				return err
 			}
-			loaded.Add(b.finish(batch, window))
-			return nil
+			return err
 		})
 	}
 	failed = group.Wait() != nil

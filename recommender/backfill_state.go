@@ -2,6 +2,7 @@ package recommender
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -90,6 +91,10 @@ func (b *backfill) follow(v *vpa, _ *workload.Workload) (conditions []advice.Con
 		conditions = append(conditions, c)
 	case !s.fetching && s.bare && !s.found && time.Since(time.Unix(s.planned, 0)) < b.prometheus.HistoryLength():
 		conditions = append(conditions, holds(historyUnavailable, "NoSeriesForWorkload", noHistoryMessage(v)))
+		// Pods that have run since, such as a CronJob's first, are worth another look.
+		if s.asked >= s.until && slices.ContainsFunc(v.records, func(rec *record) bool { return rec.history.Last().Unix() > s.asked }) {
+			s.until = time.Now().Add(shortGap).Unix()
+		}
 	}
 	return conditions
 }

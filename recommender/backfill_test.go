@@ -66,7 +66,11 @@ func askOnce(t *testing.T) {
 		t.Fatal("silence, which a wrong address gives too, was taken for the workload's history")
 	}
 	round(0, false, "NoSeriesForWorkload")
-	round(20*time.Minute, true, "NoSeriesForWorkload, asks 0s")
+	round(20*time.Minute, false, "NoSeriesForWorkload, asks 0s")
+	round(2*time.Hour, false, "NoSeriesForWorkload")
+	rec.history.Add(rec.settings, sizing.Sample{Time: time.Now(), CPU: 1, Memory: 1 << 30}) // its first pod
+	round(0, true, "NoSeriesForWorkload")
+	round(70*time.Minute, true, "NoSeriesForWorkload, asks 3h0m0s")
 	round(3*time.Hour, true, "") // no samples is no outage
 
 	v.history = backfillState{} // a restart
@@ -106,13 +110,13 @@ func TestKillInStatusAndPrometheusCountsOnce(t *testing.T) {
 	_, _, rec := newBackfillScene(t)
 	at := time.Now().Add(-time.Hour).Truncate(5 * time.Minute)
 	persist.AddKill(&rec.history, rec.settings, workload.Kill{ID: workload.KillID("db-0", 7), Time: at.Add(-2 * time.Minute), Request: 1 << 30}, time.Now())
-	check := func(name, pod string, minutes time.Duration, want int) {
+	check := func(name, pod string, minutes, want int) {
 		t.Helper()
 		saved, err := rec.history.MarshalBinary()
 		if rec.history = (sizing.History{}); err != nil || rec.history.UnmarshalBinary(saved) != nil {
 			t.Fatal("the history does not survive a restart", err)
 		}
-		addPastKill(rec, pod, metricsource.HistoryKill{Time: at.Add(minutes * time.Minute), Request: 1 << 30}, 5*time.Minute)
+		addPastKill(rec, pod, metricsource.HistoryKill{Time: at.Add(time.Duration(minutes) * time.Minute), Request: 1 << 30}, 5*time.Minute)
 		got := 0
 		for range rec.history.Counted() {
 			got++
