@@ -1,6 +1,7 @@
 package metricsource
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -60,19 +61,13 @@ type podMetrics struct {
 // Read emits the latest sample of every container, as the answer streams in.
 func (a *API) Read(ctx context.Context, emit func(Sample)) error {
 	body, err := a.client.Get().AbsPath("/apis/metrics.k8s.io/v1beta1").NamespaceIfScoped(a.namespace, a.namespace != "").Resource("pods").
-		SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
+		SetHeader("Accept", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON).Stream(ctx)
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("the cluster serves no metrics API (install metrics-server, or use --metrics-source=prometheus): %w", err)
 	}
 	if err == nil {
-		err = eachItem(body, func(pod *podMetrics) {
-			for _, c := range pod.Containers {
-				emit(Sample{
-					Namespace: pod.Metadata.Namespace, Pod: pod.Metadata.Name, Container: c.Name,
-					Time: time.Time(pod.Timestamp), CPU: c.Usage.CPU.float(), Memory: c.Usage.Memory.float(),
-				})
-			}
-		})
+		defer body.Close()
+		err = readPodMetrics(bufio.NewReaderSize(body, 32<<10), emit)
 	}
 	if err != nil {
 		return fmt.Errorf("reading the metrics API: %w", err)
@@ -80,10 +75,22 @@ func (a *API) Read(ctx context.Context, emit func(Sample)) error {
 	return nil
 }
 
-// eachItem decodes the items of a JSON list one by one, and closes it. A field
-// of the wrong type is left empty.
-func eachItem[T any](body io.ReadCloser, visit func(*T)) error {
-	defer func() { _ = body.Close() }()
+func readPodMetrics(body *bufio.Reader, emit func(Sample)) error {
+	if start, _ := body.Peek(len(protobufMagic)); string(start) == protobufMagic {
+		return readProtobuf(body, emit)
+	}
+	return eachItem(body, func(pod *podMetrics) {
+		for _, c := range pod.Containers {
+			emit(Sample{
+				Namespace: pod.Metadata.Namespace, Pod: pod.Metadata.Name, Container: c.Name,
+				Time: time.Time(pod.Timestamp), CPU: c.Usage.CPU.float(), Memory: c.Usage.Memory.float(),
+			})
+		}
+	})
+}
+
+// eachItem decodes the items of a JSON list one by one. A field of the wrong type is left empty.
+func eachItem[T any](body io.Reader, visit func(*T)) error {
 	decoder := json.NewDecoder(body)
 	if token, err := decoder.Token(); err != nil || token != json.Delim('{') {
 		return errors.Join(errors.New("the answer is not a JSON object"), err)
@@ -126,14 +133,17 @@ type amount struct {
 }
 
 func (a *amount) UnmarshalJSON(data []byte) error {
-	text := strings.Trim(string(data), `"`)
+	a.parse(strings.Trim(string(data), `"`))
+	return nil
+}
+
+func (a *amount) parse(text string) {
 	if strings.ContainsAny(text, "eE") { // a quantity with a huge exponent takes minutes to parse
 		value, err := strconv.ParseFloat(text, 64)
 		a.value, a.valid = value, err == nil || errors.Is(err, strconv.ErrRange)
 	} else if quantity, err := resource.ParseQuantity(text); err == nil {
 		a.value, a.valid = quantity.AsApproximateFloat64(), true
 	}
-	return nil
 }
 
 func (a *amount) float() float64 {

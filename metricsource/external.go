@@ -80,6 +80,7 @@ func (e *External) readPod(ctx context.Context, pod ExternalPod) (samples map[st
 		body, err := e.client.Get().AbsPath("/apis/external.metrics.k8s.io/v1beta1").Namespace(pod.Namespace).Resource(metric).
 			Param("labelSelector", strings.TrimPrefix(pod.Selector+",pod="+pod.Name, ",")).SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
 		if err == nil {
+			defer body.Close()
 			err = eachItem(body, func(v *externalValue) {
 				name := v.Labels[e.config.ContainerLabel]
 				if samples[name] == nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,6 +63,12 @@ func (f *recommenderFlags) run(ctx context.Context, config recommender.Config) (
 	}
 	config.Cluster.UserAgent = "rightsizer/" + version()
 	config.Cluster.QPS, config.Cluster.Burst = float32(f.qps), int(f.burst)
+
+	// The heap is mostly histories that stay, and a pass makes little garbage, so
+	// the default of doubling it between collections would buy almost nothing.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(30)
+	}
 
 	klog.InfoS("Starting rightsizer", "version", config.Version, "name", config.Name)
 	f.fs.Visit(func(flag *pflag.Flag) {

@@ -63,8 +63,8 @@ func addRecommenderFlags(fs *pflag.FlagSet) *recommenderFlags {
 	fs.DurationVar(&c.CheckpointTimeout, "checkpoints-timeout", time.Minute, "How long the write of a checkpoint may take.")
 
 	fs.StringVar(&f.kubeconfig, "kubeconfig", "", "Path of a kubeconfig file. Needed outside a cluster.")
-	fs.Float64Var(&f.qps, "kube-api-qps", 50, "Writes a second to the API server; negative for no limit. Reads, and answers to OOM kills, each have as many again.")
-	fs.Float64Var(&f.burst, "kube-api-burst", 100, "Requests that may go out at once before --kube-api-qps applies.")
+	fs.Float64Var(&f.qps, "kube-api-qps", 100, "Writes a second to the API server; negative for no limit. Reads, and answers to OOM kills, each have as many again.")
+	fs.Float64Var(&f.burst, "kube-api-burst", 200, "Requests that may go out at once before --kube-api-qps applies.")
 	fs.IntVar(&c.Workers, "update-worker-count", 10, "Writes that may be under way at once.")
 
 	fs.StringVar(&c.Address, "address", ":8942", "Where /health-check and /metrics are served.")

@@ -23,7 +23,8 @@ import (
 )
 
 const (
-	pageSize = 200
+	// Pages grow with the list, by a fiftieth, so each is small beside what has been kept.
+	leastPage, mostPage, pageGrowth = 50, 500, 50
 	// refusedRetry is how often an optional resource that was refused is tried again.
 	refusedRetry = 5 * time.Minute
 )
@@ -72,7 +73,7 @@ func (m Mirror[T]) List(ctx context.Context) error {
 }
 
 func (m Mirror[T]) list(ctx context.Context, put func(T)) (version string, err error) {
-	options := metav1.ListOptions{Limit: pageSize, LabelSelector: m.LabelSelector, FieldSelector: m.FieldSelector}
+	options := metav1.ListOptions{Limit: leastPage, LabelSelector: m.LabelSelector, FieldSelector: m.FieldSelector}
 	for {
 		pageCtx, cancel := context.WithTimeout(ctx, time.Minute)
 		page, err := m.Source.list(pageCtx, options, put)
@@ -83,7 +84,7 @@ func (m Mirror[T]) list(ctx context.Context, put func(T)) (version string, err e
 		if page.Continue == "" {
 			return page.ResourceVersion, nil
 		}
-		options.Continue = page.Continue
+		options.Continue, options.Limit = page.Continue, min(options.Limit+options.Limit/pageGrowth, mostPage)
 	}
 }
 

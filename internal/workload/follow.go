@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
+	"github.com/rightsizer/rightsizer/internal/kube"
 	"github.com/rightsizer/rightsizer/internal/mirror"
 	"github.com/rightsizer/rightsizer/internal/podrules"
 )
@@ -25,7 +25,7 @@ type feed interface {
 
 // Start fills the cache from one namespace, or all if it is empty, and keeps it
 // current until ctx ends. It returns once the cache is full.
-func (c *Cache) Start(ctx context.Context, client kubernetes.Interface, namespace string) error {
+func (c *Cache) Start(ctx context.Context, client kube.Client, namespace string) error {
 	var group errgroup.Group
 	group.SetLimit(2) // each holds a page of whole objects
 	for _, f := range c.feeds(client, namespace) {
@@ -43,7 +43,7 @@ func (c *Cache) Start(ctx context.Context, client kubernetes.Interface, namespac
 
 // Load fills the cache once. It goes on past a resource that it cannot read,
 // and returns an error for each.
-func (c *Cache) Load(ctx context.Context, client kubernetes.Interface, namespace string) []error {
+func (c *Cache) Load(ctx context.Context, client kube.Client, namespace string) []error {
 	var faults []error
 	for _, f := range append(c.feeds(client, namespace), c.evictions(client, namespace)) {
 		if err := f.List(ctx); err != nil {
@@ -53,14 +53,14 @@ func (c *Cache) Load(ctx context.Context, client kubernetes.Interface, namespace
 	return faults
 }
 
-func (c *Cache) evictions(client kubernetes.Interface, namespace string) feed {
+func (c *Cache) evictions(client kube.Client, namespace string) feed {
 	return mirror.Mirror[*corev1.Event]{
 		Name: "events", Source: mirror.Typed[*corev1.Event](client.CoreV1().Events(namespace)), FieldSelector: "reason=Evicted",
 		Optional: true, Put: c.putEviction, Drop: func(types.NamespacedName) {},
 	}
 }
 
-func (c *Cache) feeds(client kubernetes.Interface, namespace string) []feed {
+func (c *Cache) feeds(client kube.Client, namespace string) []feed {
 	apps, batch, core := client.AppsV1(), client.BatchV1(), client.CoreV1()
 	return []feed{
 		mirror.Mirror[*corev1.Pod]{Name: "pods", Source: mirror.Typed[*corev1.Pod](core.Pods(namespace)), Put: c.putPod, Drop: c.dropPod},
