@@ -166,7 +166,7 @@ func (v *traceValues) number(text string, fractions bool) (float64, error) {
 		whole, rest = text[:end], text[end:]
 	}
 	if last := strings.LastIndexAny(whole, ".,"); last >= 0 {
-		mark, other := whole[last], byte('.'+','-whole[last])
+		mark, other := whole[last], '.'+','-whole[last]
 		switch first := strings.IndexByte(whole, mark); {
 		case first < last: // 1,234,567
 			v.decimal = other

@@ -35,11 +35,11 @@ func mustBacktest(t *testing.T, stdin string, args ...string) string {
 
 // hourlyTrace is three days of one pod at 500m and 1000Mi, with 4Gi in its last hour.
 func hourlyTrace(workload string) string {
-	trace := "timestamp,namespace,workload,pod,container,cpu_cores,memory_bytes\n"
+	trace := []byte("timestamp,namespace,workload,pod,container,cpu_cores,memory_bytes\n")
 	for hour := range 72 {
-		trace += fmt.Sprintf("%d,shop,%s,p,app,500m,%s\n", (1767225600+hour*3600)*1000, workload, map[bool]string{false: "1000Mi", true: "4Gi"}[hour == 71])
+		trace = fmt.Appendf(trace, "%d,shop,%s,p,app,500m,%s\n", (1767225600+hour*3600)*1000, workload, map[bool]string{false: "1000Mi", true: "4Gi"}[hour == 71])
 	}
-	return trace
+	return string(trace)
 }
 
 func TestBacktestFormatsAgree(t *testing.T) {

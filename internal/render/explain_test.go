@@ -34,7 +34,7 @@ func TestExplainHistogram(t *testing.T) {
 
 func TestExplanationGroupsPodsAndKeepsTextInert(t *testing.T) {
 	e := &explain.Explanation{Annotations: map[string]string{"rightsizer/warm-up": "\x1b[2J"}}
-	for _, name := range strings.Fields("a b c d e") {
+	for name := range strings.FieldsSeq("a b c d e") {
 		e.Pods = append(e.Pods, explain.Pod{Name: name, Action: podrules.Evict, Reason: "it is too small"})
 	}
 	t.Setenv("COLUMNS", "200")
