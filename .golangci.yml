@@ -56,6 +56,8 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling] # Close, Flush and printing
+    rules:
+      - {path: _test\.go, linters: [unparam]} # a test's helper names its inputs, even if all callers agree
 
 formatters:
   enable: [gofmt, goimports]

@@ -61,11 +61,11 @@ func (c *Cluster) ServeMetrics(ctx context.Context) (*Metrics, error) {
 	context.AfterFunc(c.life, func() { _ = server.Close() })
 
 	// Endpoints may not be on loopback, but an ExternalName may.
-	manifest := `{apiVersion: v1, kind: Service, metadata: {name: sandbox-metrics, namespace: kube-system}, spec: {type: ExternalName, externalName: 127.0.0.1}}`
-	for _, group := range []string{metricsGroup, externalGroup} {
-		manifest += fmt.Sprintf(apiService, group, portOf(listener.Addr().String()))
-	}
-	if _, err := c.Kubectl(ctx, "---\n"+manifest, "create", "--validate=false", "-f", "-"); err != nil {
+	const service = `---
+{apiVersion: v1, kind: Service, metadata: {name: sandbox-metrics, namespace: kube-system}, spec: {type: ExternalName, externalName: 127.0.0.1}}`
+	port := portOf(listener.Addr().String())
+	manifest := service + fmt.Sprintf(apiService, metricsGroup, port) + fmt.Sprintf(apiService, externalGroup, port)
+	if _, err := c.Kubectl(ctx, manifest, "create", "--validate=false", "-f", "-"); err != nil {
 		return nil, err
 	}
 	return m, Await(ctx, func(ctx context.Context) error {
