@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 )
 
 const (
@@ -128,12 +129,12 @@ func (d *Decaying) Empty() bool { return len(d.weights) == 0 }
 func (d *Decaying) Quantile(q float64) float64 {
 	// Counting from the top is short for the high quantiles that matter.
 	allowed, above, found := (1-q)*d.total(), 0.0, -1
-	for i := len(d.weights) - 1; i >= 0; i-- {
-		if d.weights[i] == 0 {
+	for i, w := range slices.Backward(d.weights) {
+		if w == 0 {
 			continue
 		}
 		found = i
-		if above += float64(d.weights[i]); above > allowed {
+		if above += float64(w); above > allowed {
 			break
 		}
 	}

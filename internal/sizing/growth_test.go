@@ -124,8 +124,8 @@ func TestLeakIsToldFromALowLimit(t *testing.T) {
 func TestLeakIsFoundAmongReplicas(t *testing.T) {
 	m := newSim(t)
 	for elapsed := time.Duration(0); elapsed < days; elapsed += time.Minute {
-		for replica := range time.Duration(3) {
-			now, age := epoch().Add(elapsed), (elapsed+replica*100*time.Minute)%(5*time.Hour)
+		for _, offset := range []time.Duration{0, 100 * time.Minute, 200 * time.Minute} {
+			now, age := epoch().Add(elapsed), (elapsed+offset)%(5*time.Hour)
 			m.h.Add(m.s, Sample{Time: now, Span: time.Minute, Memory: (300 + 40*age.Hours()) * mi, Started: now.Add(-age)})
 		}
 	}

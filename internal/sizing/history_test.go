@@ -98,14 +98,14 @@ func TestOrderOfSamplesDoesNotMatter(t *testing.T) {
 
 func TestBackfillAddsOnlyWhatIsMissing(t *testing.T) {
 	m := newSim(t).steady(gi, time.Hour).wait(time.Hour).steady(gi, time.Hour)
-	at := func(hours time.Duration) time.Time { return epoch().Add(hours * time.Hour) }
+	at := func(hours int) time.Time { return epoch().Add(time.Duration(hours) * time.Hour) }
 	check := func(want ...Span) {
 		t.Helper()
 		if diff := cmp.Diff(want, m.restart().h.Missing(at(-5), at(4))); diff != "" {
 			t.Error(diff)
 		}
 	}
-	backfill := func(hours time.Duration) Drop {
+	backfill := func(hours int) Drop {
 		_, drop := m.h.Add(m.s, Sample{Time: at(hours), Memory: gi, Backfill: true})
 		return drop
 	}

@@ -25,7 +25,6 @@ type Setting struct {
 
 // Table lists every setting, in the order in which they are applied.
 func Table() []Setting {
-	const year = 365 * 24 * time.Hour
 	return []Setting{
 		define("target-memory-percentile", "0.99", "0.9", number(0, 1), func(r *rule, v float64) { r.memory.percentile = v },
 			"Percentile of all working-set samples on which the memory target is based."),
@@ -37,9 +36,9 @@ func Table() []Setting {
 			"Headroom added to the memory percentile."),
 		define("cpu-margin-fraction", "0", "", number(0, 100), func(r *rule, v float64) { r.cpu.margin = v },
 			"Headroom added to the CPU percentile."),
-		define("memory-histogram-decay-half-life", "48h", "24h", duration(time.Second, 10*year), func(r *rule, v int64) { r.memory.halfLife = v },
+		define("memory-histogram-decay-half-life", "48h", "24h", duration(time.Second), func(r *rule, v int64) { r.memory.halfLife = v },
 			"Time in which a memory sample loses half of its weight."),
-		define("cpu-histogram-decay-half-life", "48h", "24h", duration(time.Second, 10*year), func(r *rule, v int64) { r.cpu.halfLife = v },
+		define("cpu-histogram-decay-half-life", "48h", "24h", duration(time.Second), func(r *rule, v int64) { r.cpu.halfLife = v },
 			"Time in which a CPU sample loses half of its weight."),
 
 		define("memory-peak-guard", "true", "", boolean(), func(r *rule, v bool) { r.peakGuard = v },
@@ -48,7 +47,7 @@ func Table() []Setting {
 			"Least headroom above the highest sample of the peak window."),
 		define("memory-spike-headroom", "300Mi", "", quantity(maxMemory), func(r *rule, v float64) { r.spikeHeadroom = v },
 			"A spike gets as much headroom again as it rose above p90 of usage, up to this much."),
-		define("memory-aggregation-interval", "24h", "24h", duration(time.Second, 10*year), func(r *rule, v int64) { r.interval = v },
+		define("memory-aggregation-interval", "24h", "24h", duration(time.Second), func(r *rule, v int64) { r.interval = v },
 			"Multiplied by memory-aggregation-interval-count, the peak window: how long a peak or an OOM kill counts."),
 		define("memory-aggregation-interval-count", "14", "8", integer(1, maxIntervals), func(r *rule, v int64) { r.intervals = v },
 			"Number of intervals in the peak window."),
@@ -59,7 +58,7 @@ func Table() []Setting {
 		define("memory-growth-cap", "true", "", boolean(), func(r *rule, v bool) { r.growthCap = v },
 			"Let the memory target at most double for a leak, or for usage that fills whatever limit it gets."),
 
-		define("warm-up", "24h", "", duration(0, 10*year), func(r *rule, v int64) { r.warmUp = v },
+		define("warm-up", "24h", "", duration(0), func(r *rule, v int64) { r.warmUp = v },
 			"Hours that must hold a sample before a request may shrink. 0s turns warm-up off."),
 		define("never-shrink", "false", "", resources(), func(r *rule, v [2]bool) { r.cpu.neverShrink, r.memory.neverShrink = v[0], v[1] },
 			"Never go below the present request or an earlier target: true, false, cpu or memory."),
@@ -90,9 +89,9 @@ func Table() []Setting {
 			"Percentile on which CPU's upperBound is based."),
 		define("recommendation-upper-bound-memory-percentile", "0.95", "0.95", number(0, 1), func(r *rule, v float64) { r.memory.upperPercentile = v },
 			"Percentile on which memory's upperBound is based."),
-		define("confidence-interval-cpu", "24h", "24h", duration(0, 10*year), func(r *rule, v int64) { r.cpu.confidence = v },
+		define("confidence-interval-cpu", "24h", "24h", duration(0), func(r *rule, v int64) { r.cpu.confidence = v },
 			"CPU's bounds are wider the shorter the history is, measured in this interval."),
-		define("confidence-interval-memory", "24h", "24h", duration(0, 10*year), func(r *rule, v int64) { r.memory.confidence = v },
+		define("confidence-interval-memory", "24h", "24h", duration(0), func(r *rule, v int64) { r.memory.confidence = v },
 			"Memory's upperBound is higher the shorter the history is, measured in this interval."),
 		define("recommendation-lower-bound-memory-percentile", "0.5", "0.5", number(0, 1), func(*rule, float64) {},
 			"No effect: memory's lowerBound follows the target, so that a rising peak resizes a pod before it is killed."),
@@ -141,7 +140,8 @@ func integer(least, most int64) syntax[int64] {
 }
 
 // duration gives seconds. It takes Go's syntax, and Prometheus' for days and weeks.
-func duration(least, most time.Duration) syntax[int64] {
+func duration(least time.Duration) syntax[int64] {
+	const most = maxWindow * time.Second
 	return syntax[int64]{"duration", func(text string) (int64, error) {
 		d, err := time.ParseDuration(text)
 		if err != nil {

@@ -99,8 +99,7 @@ func (l *timeline) walk(t int64) (age, skipped int64) {
 
 // since returns the earliest moment whose age is below the given one.
 func (l *timeline) since(age int64) time.Time {
-	for i := len(l.spans) - 1; i >= 0; i-- {
-		s := l.spans[i]
+	for i, s := range slices.Backward(l.spans) {
 		if age -= s.to - s.from; age <= 0 {
 			return moment(s.from - age + 1)
 		}
