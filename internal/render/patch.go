@@ -50,7 +50,7 @@ func PatchFiles(plan *audit.Plan, format PatchFormat) (map[string][]byte, error)
 		}
 		return components[namespace]
 	}
-	script := patchScriptHead + "here=$(dirname \"$0\")\n"
+	script := bytes.NewBufferString(patchScriptHead + "here=$(dirname \"$0\")\n")
 	for _, change := range plan.Changes {
 		name := patchFileName(change.Kind, change.Name)
 		whole := path.Join(change.Namespace, name)
@@ -58,7 +58,7 @@ func PatchFiles(plan *audit.Plan, format PatchFormat) (map[string][]byte, error)
 		add(whole, text, err)
 		of(".").Patches = append(of(".").Patches, componentPatch{Path: whole, Target: newTarget(change, change.Namespace)})
 		of(change.Namespace).Patches = append(of(change.Namespace).Patches, componentPatch{Path: name, Target: newTarget(change, "")})
-		script += patchCommand(change) + ` --patch-file "$here"/` + shellWord(whole) + " || failed=1\n"
+		script.WriteString(patchCommand(change) + ` --patch-file "$here"/` + shellWord(whole) + " || failed=1\n")
 	}
 	for _, object := range plan.Objects {
 		name := patchFileName(object.Kind, object.Name)
@@ -67,10 +67,10 @@ func PatchFiles(plan *audit.Plan, format PatchFormat) (map[string][]byte, error)
 		add(whole, text, err)
 		of(".").Resources = append(of(".").Resources, whole)
 		of(object.Namespace).Resources = append(of(object.Namespace).Resources, name)
-		script += `kubectl "$@" apply --filename "$here"/` + shellWord(whole) + " || failed=1\n"
+		script.WriteString(`kubectl "$@" apply --filename "$here"/` + shellWord(whole) + " || failed=1\n")
 	}
 	if format == Kubectl {
-		files["apply.sh"] = []byte(script + patchScriptFoot)
+		files["apply.sh"] = append(script.Bytes(), patchScriptFoot...)
 		return files, failed
 	}
 	for directory, c := range components {

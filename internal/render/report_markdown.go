@@ -45,16 +45,15 @@ func reportMarkdown(out io.Writer, r *audit.Report, top int) error {
 }
 
 func markdownTable(layout []Column, rows [][]Cell) string {
-	var table strings.Builder
-	rule := ""
+	var table, rule strings.Builder
 	for _, column := range layout {
 		table.WriteString("| " + column.Title + " ")
-		rule += "|---"
+		rule.WriteString("|---")
 		if column.Right {
-			rule += ":"
+			rule.WriteString(":")
 		}
 	}
-	table.WriteString("|\n" + rule + "|\n")
+	table.WriteString("|\n" + rule.String() + "|\n")
 	for _, row := range rows {
 		for _, cell := range row {
 			table.WriteString("| " + markdownText(cell.Text) + " ")
