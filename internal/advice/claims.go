@@ -8,8 +8,12 @@ import (
 	"github.com/rightsizer/rightsizer/internal/podrules"
 )
 
-// claimLifetime frees the claim of a VPA that is no longer served.
-const claimLifetime = 15 * time.Minute
+const (
+	// claimLifetime frees the claim of a VPA that is no longer served.
+	claimLifetime = 15 * time.Minute
+	// quotaLag is how far a quota's usage may trail the pods, since they arrive on separate watches.
+	quotaLag = 10 * time.Second
+)
 
 // charge is what counts against a quota: requests, then limits, of each resource.
 type charge [2 * podrules.NumResources]int64
@@ -46,32 +50,45 @@ type ledger struct {
 	entries map[string]entry // by VPA
 	total   claim
 	largest [len(charge{})]string // whose rollout is in total
+	// recent is what pods have grown by since grew, and the quotas may not show yet.
+	recent charge
+	grew   time.Time
 }
 
 type entry struct {
-	growth charge
-	made   time.Time
+	growth, used charge
+	made         time.Time
 }
 
-// ofOthers returns what the other VPAs of a namespace have claimed.
-func (c *Claims) ofOthers(namespace, vpa string) (others claim) {
+// look takes what a VPA's pods use now. It returns what the namespace's other VPAs have claimed,
+// and the recent growth of all.
+func (c *Claims) look(namespace, vpa string, used charge, now time.Time) (others claim, recent charge) {
 	if c == nil {
-		return others
+		return others, recent
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l := c.namespaces[namespace]; l != nil {
-		others = l.total
-		for i, own := range l.entries[vpa].growth {
-			if others.growth[i] -= own; l.largest[i] == vpa {
-				others.rollout[i] = 0
-			}
+	l := c.namespaces[namespace]
+	if l == nil {
+		return others, recent
+	}
+	if l.recent == (charge{}) || now.Sub(l.grew) > quotaLag {
+		l.recent, l.grew = charge{}, now
+	}
+	own, known := l.entries[vpa]
+	others = l.total
+	for i := range used {
+		if others.growth[i] -= own.growth[i]; l.largest[i] == vpa {
+			others.rollout[i] = 0
+		}
+		if known {
+			l.recent[i] += max(used[i]-own.used[i], 0)
 		}
 	}
-	return others
+	return others, l.recent
 }
 
-func (c *Claims) set(namespace, vpa string, own claim, now time.Time) {
+func (c *Claims) set(namespace, vpa string, own claim, used charge, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.namespaces == nil {
@@ -80,7 +97,7 @@ func (c *Claims) set(namespace, vpa string, own claim, now time.Time) {
 	if c.namespaces[namespace] == nil {
 		c.namespaces[namespace] = &ledger{entries: map[string]entry{}}
 	}
-	c.namespaces[namespace].set(vpa, own, now)
+	c.namespaces[namespace].set(vpa, own, used, now)
 	if now.Sub(c.swept) < time.Minute {
 		return
 	}
@@ -88,7 +105,7 @@ func (c *Claims) set(namespace, vpa string, own claim, now time.Time) {
 	maps.DeleteFunc(c.namespaces, func(_ string, l *ledger) bool {
 		for vpa, e := range l.entries {
 			if now.Sub(e.made) > claimLifetime {
-				l.set(vpa, claim{}, now)
+				l.set(vpa, claim{}, charge{}, now)
 				delete(l.entries, vpa)
 			}
 		}
@@ -97,12 +114,12 @@ func (c *Claims) set(namespace, vpa string, own claim, now time.Time) {
 }
 
 // set replaces a VPA's claim. If the largest rollout shrinks, the next largest takes its place when it is set again.
-func (l *ledger) set(vpa string, own claim, now time.Time) {
+func (l *ledger) set(vpa string, own claim, used charge, now time.Time) {
 	for i, old := range l.entries[vpa].growth {
 		l.total.growth[i] += own.growth[i] - old
 		if l.largest[i] == vpa || own.rollout[i] > l.total.rollout[i] {
 			l.largest[i], l.total.rollout[i] = vpa, own.rollout[i]
 		}
 	}
-	l.entries[vpa] = entry{own.growth, now}
+	l.entries[vpa] = entry{own.growth, used, now}
 }

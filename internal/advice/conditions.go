@@ -3,6 +3,7 @@ package advice
 import (
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -87,7 +88,7 @@ func (w *workload) capped(stuck []Stuck) Condition {
 			}
 		}
 		if limit := m.Present.Limit.Memory; m.Need.KillLevel > 0 && m.Present.LimitScales && limit > 0 && limit < m.Target.Memory {
-			if why := w.unapplied(stuck); why != "" {
+			if why := w.unapplied(m, stuck); why != "" {
 				f.add("ResizeNotApplied", true, "Container "+m.Name+" is OOM-killed at its limit of "+podrules.Memory.Format(limit)+
 					", and the higher target does not take effect: "+why+". More kills at that limit raise it no further.")
 			}
@@ -115,17 +116,37 @@ func (m *member) binds(r podrules.Resource) cause {
 	}
 }
 
-// unapplied says why running pods do not get their target, if that is lasting.
-func (w *workload) unapplied(stuck []Stuck) string {
-	switch _, why := w.ignored(); {
-	case !w.updatesPods():
-		return "mode " + string(w.mode) + " changes no running pod"
-	case why != "":
-		return why
+// unapplied says why a killed container does not get its higher target. It is empty while the updater may be about to act.
+func (w *workload) unapplied(m *member, stuck []Stuck) string {
+	_, ignored := w.ignored()
+	switch {
+	case w.updatesPods() && ignored != "":
+		return ignored
 	case len(stuck) > 0:
 		return "the resize is stuck (" + stuck[0].Reason + ")"
+	case m.recentKills() < min(persistentKills*int(max(w.replicas, 1)), 50):
+		return ""
+	case w.updatesPods():
+		return "the updater has not acted; check that it and the admission controller run, and that no disruption budget holds it back"
 	}
-	return ""
+	return "mode " + string(w.mode) + " changes no running pod"
+}
+
+// persistentKills is more kills of one replica than it takes to climb from 256Mi to 2Gi when each is answered.
+const persistentKills = 5
+
+// recentKills counts those within a day of the last.
+func (m *member) recentKills() (count int) {
+	var last time.Time
+	for _, at := range m.history.Counted() {
+		last = at
+	}
+	for _, at := range m.history.Counted() {
+		if last.Sub(at) < 24*time.Hour {
+			count++
+		}
+	}
+	return count
 }
 
 func (w *workload) hpaConflict() Condition {

@@ -102,6 +102,17 @@ func TestKillsAtMaxAllowedAreNamed(t *testing.T) {
 		wantTargets("500m/1Gi").want(Capped, "True", "MaxAllowed").want(MemoryGrowing, "False", "LimitTooLow")
 }
 
+func TestKillsThatNoUpdateAnswersAreNamed(t *testing.T) {
+	s := needing(t, "1/1Gi", "/1Gi").kill("/1Gi").want(Capped, absent, "")
+	for range 9 {
+		s.kill("/1Gi")
+	}
+	s.want(Capped, "True", "ResizeNotApplied", "the updater has not acted").mode("Off").want(Capped, "True", "ResizeNotApplied", "mode Off")
+	s.mode("InPlaceOrRecreate").advise()
+	s.apply(0)
+	s.want(Capped, absent, "")
+}
+
 func TestLeakIsNamedAndCapped(t *testing.T) {
 	s := newScene(t, app("1/1Gi", "/1Gi"))
 	started := s.Now

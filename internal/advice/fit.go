@@ -193,17 +193,21 @@ func (w *workload) share(r podrules.Resource, budget int64, counted measure, why
 	}
 }
 
+// previous returns a member's published target.
+func (w *workload) previous(m *member) podrules.Resources {
+	for _, published := range w.Previous {
+		if published.Container == m.Name {
+			return published.Target
+		}
+	}
+	return podrules.Resources{}
+}
+
 // keepStill leaves the capped targets where they were, or at the present requests, if none would gain much.
 // It holds all or none: room that one declined would go to the others in a second resize.
 func (w *workload) keepStill(r podrules.Resource) {
 	stay := func(m *member) (amount int64, capped bool) {
-		amount = m.base(r)
-		for _, previous := range w.Previous {
-			if previous.Container == m.Name {
-				amount = max(amount, previous.Target.Get(r))
-			}
-		}
-		return amount, m.Target.Get(r) > 0 && m.Target.Get(r) == m.most.Get(r)
+		return max(m.base(r), w.previous(m).Get(r)), m.Target.Get(r) > 0 && m.Target.Get(r) == m.most.Get(r)
 	}
 	for i := range w.members {
 		target := w.members[i].Target.Get(r)

@@ -110,6 +110,18 @@ func TestQuotaCapHoldsStillWhilePodsAreResized(t *testing.T) {
 	s.wantTargets("1/3Gi")
 }
 
+func TestQuotaThatTrailsThePodsRaisesNothing(t *testing.T) {
+	s := newScene(t, app("1/1Gi", "/1Gi")).use("app", "1/5Gi")
+	s.Claims = &Claims{}
+	quota("/10Gi", "/4Gi", s)
+	s.wantTargets("1/2Gi").apply(0)
+	s.wantTargets("1/2Gi").apply(1)
+	s.wantTargets("1/2Gi")
+	quota("/10Gi", "/1Gi", s)
+	s.Now = s.Now.Add(time.Minute)
+	s.wantTargets("1/3Gi")
+}
+
 func TestQuotaOnLimitsCountsTheRatio(t *testing.T) {
 	s := newScene(t, app("1/1Gi", "/4Gi")).use("app", "1/5Gi")
 	s.Cluster.SetQuota("shop", "team", podrules.NewQuota(&corev1.ResourceQuota{
@@ -126,6 +138,8 @@ func TestTwoVPAsAreNotGivenTheSameRoom(t *testing.T) {
 	quota("/11Gi", "", a, b)
 	a.wantTargets("1/3Gi")
 	b.wantTargets("1/1Gi") // 6Gi for the first one's replicas, 3Gi for its rollout
+	quota("/11Gi", "/10Mi", a, b)
+	b.wantTargets("1/1Gi")
 	quota("/12Gi", "", a, b)
 	b.wantTargets("1/1536Mi")
 	b.Now = b.Now.Add(time.Hour) // the first VPA is gone, and its claim runs out

@@ -12,11 +12,14 @@ import (
 // member is a container on its way from need to target.
 type member struct {
 	Container
+	history  *sizing.History
 	settings *sizing.Settings
 	runtime  podrules.Runtime
 	restarts bool // for memory
 	// floor is what its running pods have now, below which no cap of the cluster pushes it.
 	floor podrules.Resources
+	// granted is a second floor, while a cap may only hold back raises.
+	granted podrules.Resources
 	// ratio is limit ÷ request at its largest, and 0 without a limit. podRatio leaves out the template.
 	ratio, podRatio [podrules.NumResources]float64
 
@@ -45,7 +48,7 @@ func (w *workload) size() {
 	w.members = make([]member, len(w.Records))
 	for i, record := range w.Records {
 		m := &w.members[i]
-		m.Name, m.settings = record.Name, record.Settings
+		m.Name, m.history, m.settings = record.Name, record.History, record.Settings
 		m.Present = sizing.Present{Containers: len(w.Records), LimitScales: !podrules.RequestsOnly(w.VPA, m.Name), CronJob: w.Kind == "CronJob", Loading: w.Loading}
 		w.observe(m)
 		if w.shape != nil && w.shape.Traits().ByPolicy { // the template's limits reach no pod
@@ -188,7 +191,7 @@ func (m *member) raise(r podrules.Resource, amount int64, why cause) {
 // base is the part of a target that no cap of the cluster takes away.
 func (m *member) base(r podrules.Resource) int64 {
 	minAllowed, _ := m.settings.Allowed()
-	return min(m.Target.Get(r), max(m.floor.Get(r), minAllowed.Get(r)))
+	return min(m.Target.Get(r), max(m.floor.Get(r), m.granted.Get(r), minAllowed.Get(r)))
 }
 
 // lower cuts a target to at most amount, in whole units, but not below its base.

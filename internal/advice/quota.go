@@ -26,8 +26,27 @@ func (w *workload) fitQuotas() {
 	if len(w.quotas) == 0 {
 		return
 	}
+	own := w.charged()
+	others, recent := w.Claims.look(w.VPA.Namespace, w.VPA.Name, own, w.Now)
+	w.divideQuotas(own, others)
+	if recent == (charge{}) {
+		return
+	}
+	// Growth that a quota does not show yet would pass for free room. Count it in case, but only against raises.
+	for i := range recent {
+		others.growth[i] += recent[i]
+	}
+	for i := range w.members {
+		w.members[i].granted = w.previous(&w.members[i])
+	}
+	w.divideQuotas(own, others)
+	for i := range w.members {
+		w.members[i].granted = podrules.Resources{}
+	}
+}
+
+func (w *workload) divideQuotas(own charge, others claim) {
 	replicas, t := int64(max(w.replicas, 1)), w.shape.Traits()
-	own, others := w.charged(), w.Claims.ofOthers(w.VPA.Namespace, w.VPA.Name)
 	for _, q := range w.quotas {
 		fit := func(a podrules.Allowance, r podrules.Resource, counted measure, podLevel podrules.Resources) {
 			if !a.Set || podLevel.Get(r) > 0 || !q.Counts(w.shape) {
@@ -36,8 +55,8 @@ func (w *workload) fitQuotas() {
 			i := slot(r, counted)
 			room := a.Hard - max(a.Used-own[i], 0) - others.growth[i]
 			each := room / (replicas + w.surge())
-			if left := room - others.rollout[i]; left >= own[i] { // a rollout that does not fit today holds nobody back
-				each = min(each, left/replicas)
+			if 2*(a.Hard-a.Used) >= others.rollout[i] { // a rollout that is far from fitting holds nobody back
+				each = min(each, (room-others.rollout[i])/replicas)
 			}
 			w.share(r, each-t.Overhead.Get(r), counted, cause{"ResourceQuota", "ResourceQuota " + q.Name})
 		}
@@ -54,13 +73,14 @@ func (w *workload) claim() {
 		return
 	}
 	var own claim
+	used := w.charged()
 	if w.applies() && w.shape != nil {
 		after := w.updater.Apply(w.shape)
 		own.growth.add(after, int64(w.replicas))
 		own.rollout.add(after, w.surge())
-		for i, used := range w.charged() {
-			own.growth[i] = max(own.growth[i]-used, 0)
+		for i := range used {
+			own.growth[i] = max(own.growth[i]-used[i], 0)
 		}
 	}
-	w.Claims.set(w.VPA.Namespace, w.VPA.Name, own, w.Now)
+	w.Claims.set(w.VPA.Namespace, w.VPA.Name, own, used, w.Now)
 }
