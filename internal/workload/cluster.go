@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"github.com/rightsizer/rightsizer/internal/kube"
 	"github.com/rightsizer/rightsizer/internal/mirror"
 	"github.com/rightsizer/rightsizer/internal/podrules"
 )
@@ -30,7 +30,7 @@ const (
 // LoadCluster reads once what surrounds the pods of one namespace, or of all if it is empty. It goes on
 // past a resource that it cannot read, and returns an error for each. The cache, if one is given, tells
 // what the pods of DaemonSets really request.
-func LoadCluster(ctx context.Context, client kubernetes.Interface, namespace string, pods *Cache) (*podrules.Cluster, []error) {
+func LoadCluster(ctx context.Context, client kube.Client, namespace string, pods *Cache) (*podrules.Cluster, []error) {
 	r := newClusterReader(client, pods)
 	var faults []error
 	if err := r.readServer(ctx); err != nil {
@@ -46,7 +46,7 @@ func LoadCluster(ctx context.Context, client kubernetes.Interface, namespace str
 
 // FollowCluster is LoadCluster for a cluster that stays current until ctx ends. For each resource that it
 // may not read, it logs one line that says which check is skipped.
-func FollowCluster(ctx context.Context, client kubernetes.Interface, namespace string, pods *Cache) *podrules.Cluster {
+func FollowCluster(ctx context.Context, client kube.Client, namespace string, pods *Cache) *podrules.Cluster {
 	r := newClusterReader(client, pods)
 	checks := r.checks(namespace)
 	settled := make(chan struct{}, len(checks)+1)
@@ -72,7 +72,7 @@ func FollowCluster(ctx context.Context, client kubernetes.Interface, namespace s
 }
 
 type clusterReader struct {
-	client  kubernetes.Interface
+	client  kube.Client
 	cluster *podrules.Cluster
 	pods    *Cache
 
@@ -80,7 +80,7 @@ type clusterReader struct {
 	daemons map[types.NamespacedName]*podrules.Pod // templates
 }
 
-func newClusterReader(client kubernetes.Interface, pods *Cache) *clusterReader {
+func newClusterReader(client kube.Client, pods *Cache) *clusterReader {
 	return &clusterReader{client: client, cluster: &podrules.Cluster{}, pods: pods, daemons: map[types.NamespacedName]*podrules.Pod{}}
 }
 
@@ -168,8 +168,8 @@ func (r *clusterReader) readServer(ctx context.Context) error {
 	return nil
 }
 
-func getJSON[T any](ctx context.Context, client kubernetes.Interface, path string, into *T) error {
-	body, err := client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
+func getJSON[T any](ctx context.Context, client kube.Client, path string, into *T) error {
+	body, err := client.CoreV1().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
 	if err != nil {
 		return err
 	}
