@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 	vpaclient "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/client/clientset/versioned/typed/autoscaling.k8s.io/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/rightsizer/rightsizer/checkpoint"
+	"github.com/rightsizer/rightsizer/internal/kube"
 	"github.com/rightsizer/rightsizer/internal/podrules"
 	"github.com/rightsizer/rightsizer/internal/workload"
 )
@@ -31,7 +31,7 @@ type State struct {
 // Load reads a VPA and what surrounds it. It needs the VPA and its namespace's
 // checkpoints, and goes on without anything else.
 func Load(ctx context.Context, config *rest.Config, key types.NamespacedName) (*State, error) {
-	client, err := kubernetes.NewForConfig(config)
+	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
