@@ -19,11 +19,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/rightsizer/rightsizer/internal/audit"
 	"github.com/rightsizer/rightsizer/internal/audit/packing"
+	"github.com/rightsizer/rightsizer/internal/kube"
 	"github.com/rightsizer/rightsizer/internal/mirror"
 	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/internal/workload"
@@ -51,7 +51,7 @@ type Config struct {
 
 type reader struct {
 	Config
-	client   kubernetes.Interface
+	client   kube.Client
 	settings *sizing.Settings
 	cache    *workload.Cache
 	fleet    *audit.Fleet
@@ -64,9 +64,9 @@ func Read(ctx context.Context, config Config) (*audit.Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	binary := rest.CopyConfig(config.Cluster)
-	binary.ContentType, binary.WarningHandler = runtime.ContentTypeProtobuf, rest.NoWarnings{}
-	client, err := kubernetes.NewForConfig(binary)
+	quiet := rest.CopyConfig(config.Cluster)
+	quiet.WarningHandler = rest.NoWarnings{}
+	client, err := kube.NewClient(quiet)
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
@@ -97,7 +97,7 @@ func Read(ctx context.Context, config Config) (*audit.Fleet, error) {
 func (r *reader) connect(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	body, err := r.client.Discovery().RESTClient().Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	body, err := r.client.CoreV1().RESTClient().Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("reaching the cluster: %w", err)
 	}
