@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/rightsizer/rightsizer/checkpoint"
@@ -119,44 +120,43 @@ func (r *recommender) scheduleCheckpoints(v *vpa) {
 
 // save writes a record's checkpoint as it is now.
 func (r *recommender) save(ctx context.Context, v *vpa, rec *record) error {
-	v.writing.Lock()
-	defer v.writing.Unlock()
-	return r.saveHeld(ctx, v, rec)
-}
-
-// saveHeld is save for a caller that holds v.writing.
-func (r *recommender) saveHeld(ctx context.Context, v *vpa, rec *record) error {
-	r.mu.Lock()
-	if v.gone {
-		r.mu.Unlock()
-		return nil
+	ctx, cancel := context.WithTimeout(ctx, r.config.CheckpointTimeout)
+	defer cancel()
+	// One save at a time, so that an older state never overtakes a newer one. A
+	// mutex would not let the answer to a kill stop waiting.
+	if err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+		return rec.saving.CompareAndSwap(false, true), nil
+	}); err != nil {
+		return err
 	}
+	defer rec.saving.Store(false)
+	if rec.unread {
+		if err := r.load(ctx, v); err != nil {
+			return err
+		}
+	}
+
+	r.mu.Lock()
 	contents, err := persist.Save(&rec.history, rec.settings, r.flags)
-	revision, held, kill := rec.history.Revision(), rec.history.Held(), rec.unsavedKill
+	revision, held, kill, first, gone := rec.history.Revision(), rec.history.Held(), rec.unsavedKill, !rec.stored, v.gone
 	rec.stored, rec.unsavedKill = true, false
 	r.mu.Unlock()
-
+	if gone {
+		return nil
+	}
 	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, r.config.CheckpointTimeout)
-		defer cancel()
 		err = r.store.Save(ctx, checkpoint.Key{Namespace: v.key.Namespace, VPA: v.key.Name, Container: rec.name}, contents)
 	}
 	r.metrics.wrote("checkpoint", err)
 
 	r.mu.Lock()
-	rec.unsavedKill = rec.unsavedKill || kill && err != nil
+	defer r.mu.Unlock()
 	if err == nil {
 		rec.savedRevision, rec.savedHeld = revision, held
 	}
-	unread := errors.Is(err, checkpoint.ErrUnread)
-	rec.stored = !unread
-	r.mu.Unlock()
-	if unread {
-		// Until it has been read nothing may be written, and v.writing sees to that.
-		for r.load(ctx, v) != nil && ctx.Err() == nil {
-			time.Sleep(time.Second)
-		}
-	}
+	// After the first try, what is found there is our own, whose reply was lost.
+	rec.unread = first && errors.Is(err, checkpoint.ErrUnread)
+	rec.stored, rec.unsavedKill = !rec.unread, rec.unsavedKill || kill && err != nil
 	return err
 }
 

@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
-	"k8s.io/client-go/kubernetes"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	eventrecord "k8s.io/client-go/tools/record"
 
 	"github.com/rightsizer/rightsizer/internal/advice"
+	"github.com/rightsizer/rightsizer/internal/kube"
 	"github.com/rightsizer/rightsizer/internal/podrules"
 )
 
@@ -34,7 +34,7 @@ type events struct {
 	recorder eventrecord.EventRecorder
 }
 
-func (e *events) start(ctx context.Context, client kubernetes.Interface, name string) (stop func()) {
+func (e *events) start(ctx context.Context, client kube.Client, name string) (stop func()) {
 	broadcaster := eventrecord.NewBroadcaster(eventrecord.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	e.recorder = broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: "rightsizer", Host: name})

@@ -74,7 +74,7 @@ func (r *recommender) publish(ctx context.Context, v *vpa, limiter *rate.Limiter
 	defer cancel()
 	for _, rec := range ahead {
 		limiter.Reserve() // later jobs pay for it
-		if r.saveHeld(aheadCtx, v, rec) != nil {
+		if r.save(aheadCtx, v, rec) != nil {
 			r.writer.add(job{kind: checkpointJob, vpa: v, record: rec})
 		}
 	}

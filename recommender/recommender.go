@@ -10,16 +10,15 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	vpaclient "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/client/clientset/versioned/typed/autoscaling.k8s.io/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/rightsizer/rightsizer/checkpoint"
 	"github.com/rightsizer/rightsizer/internal/advice"
+	"github.com/rightsizer/rightsizer/internal/kube"
 	"github.com/rightsizer/rightsizer/internal/persist"
 	"github.com/rightsizer/rightsizer/internal/podrules"
 	"github.com/rightsizer/rightsizer/internal/sizing"
@@ -32,7 +31,7 @@ type recommender struct {
 	settings *sizing.Settings // from the flags
 	flags    persist.Flags
 
-	kube      kubernetes.Interface
+	kube      kube.Client
 	vpaAPI    rest.Interface // not rate-limited: see writer
 	store     *checkpoint.Store
 	scales    *workload.ScaleReader
@@ -119,13 +118,12 @@ func (r *recommender) connect() (err error) {
 		}
 		cluster.Wrap(r.lease.guard)
 	}
-	protobuf, unlimited := rest.CopyConfig(cluster), rest.CopyConfig(cluster)
-	protobuf.ContentType, protobuf.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	unlimited := rest.CopyConfig(cluster)
 	unlimited.QPS, unlimited.RateLimiter = -1, nil
 
 	var faults [5]error
 	var vpas *vpaclient.AutoscalingV1Client
-	r.kube, faults[0] = kubernetes.NewForConfig(protobuf)
+	r.kube, faults[0] = kube.NewClient(cluster)
 	vpas, faults[1] = vpaclient.NewForConfig(unlimited)
 	r.store, faults[2] = checkpoint.NewStore(unlimited, r.config.Namespace)
 	r.scales, faults[3] = workload.NewScaleReader(unlimited)

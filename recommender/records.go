@@ -3,6 +3,7 @@ package recommender
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/rightsizer/rightsizer/internal/podrules"
 	"github.com/rightsizer/rightsizer/internal/sizing"
@@ -25,6 +26,9 @@ type record struct {
 	savedRevision uint64             // of the history in the checkpoint
 	savedHeld     podrules.Resources // likewise
 	unsavedKill   bool
+
+	saving atomic.Bool
+	unread bool // a checkpoint turned up that must be read before the next save; saving guards it
 }
 
 // record finds or makes the record of a container.

@@ -40,7 +40,7 @@ type vpa struct {
 	want    *status  // what it should have; nil until the first evaluation
 	notices []notice // the events to make when want is written
 	written bool     // this process has written its status
-	// writing is held across a write, so that an older status or state never overtakes a newer one.
+	// writing is held across a write, so that an older status never overtakes a newer one.
 	writing sync.Mutex
 
 	silent    uint8 // passes since its last sample

@@ -201,8 +201,9 @@ func TestUnreadableVPAStopsNoOther(t *testing.T) {
 	client := s.cluster.VPA.AutoscalingV1().RESTClient()
 	noError(t, client.Patch(types.MergePatchType).Namespace(s.Name).Resource("verticalpodautoscalers").Name("bad").Body([]byte(patch)).Do(t.Context()).Error())
 	defer s.kubectl("", "delete", "vpa", "bad")
-	s.recommender()
+	p := s.recommender()
 	s.awaitMemory("good", "app", 600*sim.Mi, 600*sim.Mi)
+	s.settle(p) // which a status that is written in every pass never does
 	eventually(t, func() error {
 		body, err := client.Get().Namespace(s.Name).Resource("verticalpodautoscalers").Name("bad").DoRaw(t.Context())
 		if err == nil && !strings.Contains(string(body), "UnreadableSpec") {

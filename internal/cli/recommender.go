@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 
@@ -67,7 +68,10 @@ func (f *recommenderFlags) run(ctx context.Context, config recommender.Config) (
 	// The heap is mostly histories that stay, and a pass makes little garbage, so
 	// the default of doubling it between collections would buy almost nothing.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30)
+		debug.SetGCPercent(20)
+	}
+	if !config.Profiling {
+		runtime.MemProfileRate = 0 // its tables would grow for nobody
 	}
 
 	klog.InfoS("Starting rightsizer", "version", config.Version, "name", config.Name)

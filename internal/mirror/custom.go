@@ -28,6 +28,13 @@ func Decode[S any, T interface {
 }](data []byte) Decoded[T] {
 	value := T(new(S))
 	err := json.Unmarshal(data, value)
+	// A bad value ends the decoding, so a bad spec would hide the status after it.
+	var rest struct {
+		Status json.RawMessage `json:"status"`
+	}
+	if err != nil && json.Unmarshal(data, &rest) == nil {
+		_ = json.Unmarshal(fmt.Appendf(nil, `{"status":%s}`, rest.Status), value)
+	}
 	return Decoded[T]{Object: value, Value: value, Err: err}
 }
 
