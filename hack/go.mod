@@ -27,6 +27,7 @@ require (
 	github.com/opencontainers/image-spec v1.1.1 // indirect
 	github.com/spf13/cobra v1.10.2 // indirect
 	golang.org/x/text v0.41.0 // indirect
+	maragu.dev/gomponents v1.4.0 // indirect
 )
 
 require (

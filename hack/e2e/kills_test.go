@@ -45,6 +45,7 @@ func TestKillOfOneReplicaAmongManyIsAnsweredWithoutAPass(t *testing.T) {
 
 func TestKillIsAnsweredAheadOfABacklog(t *testing.T) {
 	s := newScene(t)
+	s.Live()
 	pods := s.deploy("web", 1, vpav1.UpdateModeOff, nil, limited("256Mi"))
 	for i := range 50 {
 		s.create(sim.VPA(sim.Deployment("idle-"+strconv.Itoa(i), 1), vpav1.UpdateModeOff))
