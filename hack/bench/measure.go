@@ -16,7 +16,7 @@ import (
 
 const (
 	// settlePasses is how many passes a recommender may take to become steady.
-	settlePasses = 15
+	settlePasses = 30
 	// quiet is how long before a pass the last write must be, for there to be no backlog.
 	quiet = 2 * time.Second
 	// longestPass ends a run whose recommender has stopped polling.

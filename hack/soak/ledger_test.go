@@ -78,10 +78,10 @@ func (l *ledger) check(status *vpav1.RecommendedPodResources, now time.Time) err
 // TestLedger shows that each of the ledger's rules can fail.
 func TestLedger(t *testing.T) {
 	type seen struct {
-		day                  time.Duration
+		day                  int
 		lower, target, upper string
 	}
-	held := func(day time.Duration, target string) seen { return seen{day, target, target, target} }
+	held := func(day int, target string) seen { return seen{day, target, target, target} }
 	check := func(name, want string, history ...seen) {
 		t.Run(name, func(t *testing.T) {
 			var start time.Time
@@ -90,7 +90,7 @@ func TestLedger(t *testing.T) {
 			for _, s := range history {
 				faults = append(faults, l.check(&vpav1.RecommendedPodResources{ContainerRecommendations: []vpav1.RecommendedContainerResources{{
 					ContainerName: app, LowerBound: sim.Resources(s.lower), Target: sim.Resources(s.target), UpperBound: sim.Resources(s.upper),
-				}}}, start.Add(s.day*sim.Day)))
+				}}}, start.AddDate(0, 0, s.day)))
 			}
 			found := slices.ContainsFunc(faults, func(err error) bool { return err != nil && strings.Contains(err.Error(), want) })
 			if found != (want != "") {
