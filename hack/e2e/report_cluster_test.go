@@ -30,7 +30,7 @@ const prometheusPodIP = "192.0.2.10"
 // proxy on a Unix socket. It leads prometheusPodIP to the address in prometheus,
 // loopback to itself, and nothing else anywhere. It returns the server's flag.
 func podNetwork(t *testing.T, prometheus *atomic.Pointer[string]) string {
-	dir, err := os.MkdirTemp("", "egress") // a socket's path must be short
+	dir, err := os.MkdirTemp("", "egress") //nolint:usetesting // a socket's path must be short
 	noError(t, err)
 	socket, config := filepath.Join(dir, "socket"), filepath.Join(dir, "config.yaml")
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", socket)
