@@ -160,26 +160,24 @@ func (f *fleet) awaitPublished(ctx context.Context, p *promise) error {
 	})
 }
 
-// awaitUsual waits until every target is what daily use calls for.
-func (f *fleet) awaitUsual(ctx context.Context) error {
-	return sandbox.Await(ctx, func(ctx context.Context) error {
-		vpas, err := f.cluster.VPA.AutoscalingV1().VerticalPodAutoscalers(f.Name).List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return err
+// usual returns an error unless every target is what daily use calls for.
+func (f *fleet) usual(ctx context.Context) error {
+	vpas, err := f.cluster.VPA.AutoscalingV1().VerticalPodAutoscalers(f.Name).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, vpa := range vpas.Items {
+		if vpa.Status.Recommendation == nil || len(vpa.Status.Recommendation.ContainerRecommendations) != 2 {
+			return fmt.Errorf("VPA %s lacks a recommendation", vpa.Name)
 		}
-		for _, vpa := range vpas.Items {
-			if vpa.Status.Recommendation == nil || len(vpa.Status.Recommendation.ContainerRecommendations) != 2 {
-				return fmt.Errorf("VPA %s lacks a recommendation", vpa.Name)
-			}
-			for _, c := range vpa.Status.Recommendation.ContainerRecommendations {
-				cores, bytes := c.Target.Cpu().AsApproximateFloat64()/dayCores, c.Target.Memory().AsApproximateFloat64()/dayMemory
-				if cores < 0.9 || cores > 1.2 || bytes < 1.1 || bytes > 1.7 {
-					return fmt.Errorf("VPA %s gives %s %s and %s", vpa.Name, c.ContainerName, c.Target.Cpu(), c.Target.Memory())
-				}
+		for _, c := range vpa.Status.Recommendation.ContainerRecommendations {
+			cores, bytes := c.Target.Cpu().AsApproximateFloat64()/dayCores, c.Target.Memory().AsApproximateFloat64()/dayMemory
+			if cores < 0.9 || cores > 1.2 || bytes < 1.1 || bytes > 1.7 {
+				return fmt.Errorf("VPA %s gives %s %s and %s", vpa.Name, c.ContainerName, c.Target.Cpu(), c.Target.Memory())
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // tally counts the peaks and floors that there were, and those that were published.

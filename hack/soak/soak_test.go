@@ -4,6 +4,7 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"math/rand/v2"
 	"net/http"
@@ -46,8 +47,9 @@ type soak struct {
 func TestSoak(t *testing.T) {
 	s := start(t)
 	s.startReplicas(3 * time.Second)
-	s.must(s.fleet.Play(s.ctx, 3*sim.Day, step))
-	s.must(s.fleet.awaitUsual(s.ctx))
+	s.must(sandbox.Await(s.ctx, func(ctx context.Context) error { // through warm-up, however often a slow machine costs the lease
+		return errors.Join(s.fleet.Play(ctx, sim.Day, step), s.fleet.usual(ctx))
+	}))
 	s.must(s.fleet.follow(s.ctx, s.fail))
 
 	// First leaders come and go. In a long run the other faults can cost the lease too.
@@ -74,7 +76,7 @@ func TestSoak(t *testing.T) {
 	// Never lowering a target would satisfy the ledgers, so see that all of it runs out.
 	s.fleet.calm()
 	s.must(s.fleet.Play(s.ctx, 21*sim.Day, 3*step))
-	s.must(s.fleet.awaitUsual(s.ctx))
+	s.must(sandbox.Await(s.ctx, s.fleet.usual))
 	s.replicas.stop()
 	s.must(nil)
 
