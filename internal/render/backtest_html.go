@@ -4,19 +4,22 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"html/template"
 	"io"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	g "maragu.dev/gomponents"
+	h "maragu.dev/gomponents/html"
 
 	"github.com/rightsizer/rightsizer/internal/backtest"
 	"github.com/rightsizer/rightsizer/internal/units"
 )
 
-//go:embed backtest.html
-var backtestPage string
+//go:embed backtest.css
+var backtestCSS string
 
 // BacktestPlots is the number of series that the page plots at most, which keeps it to a few megabytes.
 const BacktestPlots = 500
@@ -24,23 +27,79 @@ const BacktestPlots = 500
 // BacktestHTML writes one self-contained page without scripts: the totals, and
 // for each series its usage, each policy's request and the kills.
 func BacktestHTML(out io.Writer, r *backtest.Result) error {
-	page, err := template.New("").Funcs(template.FuncMap{
-		"css": BaseCSS, "text": Text, "count": units.Count, "titles": backtestTitles, "figures": backtestFigures,
-		"scope": backtestScope, "remarks": backtestRemarks, "bars": backtestBars, "charts": backtestCharts,
-		"plots": func() int { return BacktestPlots },
-	}).Parse(backtestPage)
-	if err != nil {
-		return err
-	}
 	kills := func(s backtest.Series) (n int) {
 		for _, score := range s.Policies {
 			n += score.Kills
 		}
 		return n
 	}
-	sorted := *r
-	sorted.Series = slices.SortedStableFunc(slices.Values(r.Series), func(a, b backtest.Series) int { return cmp.Compare(kills(b), kills(a)) })
-	return page.Execute(out, &sorted)
+	series := slices.SortedStableFunc(slices.Values(r.Series), func(a, b backtest.Series) int { return cmp.Compare(kills(b), kills(a)) })
+	var toggles strings.Builder
+	for _, score := range r.Policies { // their names are ours
+		fmt.Fprintf(&toggles, "body:has(#show-%[1]s:not(:checked)) svg .%[1]s { display: none; }\n", score.Policy)
+	}
+	return writePage(out, "rightsizer backtest", backtestCSS+toggles.String(), "",
+		h.H1(g.Text("What each policy would have done")),
+		classed(h.P, "muted", backtestScope(r)+" In each comparison a shorter bar is better."),
+		h.Section(h.Class("totals"), lineEach(backtestTitles(), func(measure int, title string) g.Node {
+			return h.Div(h.Class("card"), h.H3(g.Text(title)), h.Table(g.Map(backtestBars(r.Policies, measure), func(bar backtestBar) g.Node {
+				return h.Tr(h.Class(string(bar.Policy)), h.Td(g.Text(string(bar.Policy))),
+					h.Td(h.Div(h.Class("bar"), h.Style(fmt.Sprintf("width:%d%%", bar.Percent)))), classed(h.Td, "number", bar.Figure))
+			})))
+		})),
+		classed(h.P, "muted", "“÷ used” is what was reserved over what was used. "+strings.Join(backtestRemarks(r), " ")),
+		g.Map(r.Notes, func(note string) g.Node { return h.P(g.Text(note)) }),
+		h.H2(g.Text("By workload, most kills first")),
+		g.If(len(series) > BacktestPlots, classed(h.P, "muted", fmt.Sprintf("The first %d are plotted.", BacktestPlots))),
+		h.Div(h.Class("legend"),
+			h.Span(h.Span(h.Class("key usage")), g.Text("peak usage")),
+			g.Map(r.Policies, func(score backtest.Score) g.Node {
+				name := string(score.Policy)
+				return h.Label(h.Class(name), h.Input(h.Type("checkbox"), h.ID("show-"+name), h.Checked()), g.Text(" "), h.Span(h.Class("key")), g.Text(name))
+			}),
+			h.Span(g.Text("✕ OOM kill")), classed(h.Span, "muted", "Times are UTC."),
+		),
+		lineEach(series, seriesCard),
+	)
+}
+
+func seriesCard(_ int, s backtest.Series) g.Node {
+	name := Text(s.String())
+	numbers := func(element func(...g.Node) g.Node, texts []string) g.Node {
+		return g.Map(texts, func(text string) g.Node { return classed(element, "number", text) })
+	}
+	return h.Section(h.Class("card series"),
+		h.H3(g.Text(name+" "), classed(h.Span, "muted", "· "+units.Count(s.Pods, "pod"))),
+		g.Iff(s.Plot != nil, func() g.Node {
+			return h.Div(h.Class("charts"), g.Map(backtestCharts(s), func(c backtestChart) g.Node { return c.draw(name) }))
+		}),
+		h.Div(h.Class("scroll"), h.Table(
+			h.Tr(h.Th(g.Text("Policy")), numbers(h.Th, backtestTitles())),
+			g.Map(s.Policies, func(score backtest.Score) g.Node {
+				return h.Tr(h.Class(string(score.Policy)), h.Td(h.Span(h.Class("key")), g.Text(string(score.Policy))), numbers(h.Td, backtestFigures(score)))
+			}),
+		)),
+	)
+}
+
+func (c backtestChart) draw(series string) g.Node {
+	at := func(name string, position int) g.Node { return g.Attr(name, strconv.Itoa(position)) }
+	return h.SVG(g.Attr("viewBox", "-40 -16 428 152"), h.Role("img"), h.Aria("label", c.Title+" usage and requests of "+series),
+		g.El("text", at("y", -7), g.Attr("font-weight", "600"), g.Text(c.Title)),
+		g.Map(c.Levels, func(level backtestTick) g.Node {
+			return g.Group{
+				g.El("line", at("x2", chartWidth), at("y1", level.At), at("y2", level.At)),
+				g.El("text", at("x", -5), at("y", level.At), at("dy", 3), g.Attr("text-anchor", "end"), g.Text(level.Label)),
+			}
+		}),
+		g.Map(c.Times, func(tick backtestTick) g.Node {
+			return g.El("text", at("x", tick.At), at("y", chartHeight+12), g.Attr("text-anchor", "middle"), g.Text(tick.Label))
+		}),
+		svgPath("usage", c.Usage),
+		g.Map(c.Lines, func(line backtestLine) g.Node {
+			return g.El("g", h.Class(string(line.Policy)), h.TitleEl(g.Text(string(line.Policy))), svgPath("", line.Request), svgPath("kills", line.Kills))
+		}),
+	)
 }
 
 type backtestBar struct {

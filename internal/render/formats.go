@@ -1,20 +1,10 @@
 package render
 
 import (
-	_ "embed"
 	"encoding/json"
-	"html/template"
 	"io"
 	"strings"
 )
-
-// baseCSS styles every page, in light and dark.
-//
-//go:embed base.css
-var baseCSS string
-
-// BaseCSS returns the style sheet that all pages share, for a <style> element.
-func BaseCSS() template.CSS { return template.CSS(baseCSS) } //nolint:gosec // our own file
 
 // JSON writes value indented, with a final newline.
 func JSON[T any](out io.Writer, value T) error {

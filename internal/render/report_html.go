@@ -1,23 +1,20 @@
 package render
 
 import (
-	"bufio"
-	"crypto/sha256"
 	_ "embed"
-	"encoding/base64"
 	"fmt"
-	"html/template"
 	"io"
-	"slices"
+	"strconv"
 	"strings"
+
+	g "maragu.dev/gomponents"
+	h "maragu.dev/gomponents/html"
 
 	"github.com/rightsizer/rightsizer/internal/audit"
 	"github.com/rightsizer/rightsizer/internal/units"
 )
 
 var (
-	//go:embed report.html
-	reportPage string
 	//go:embed report.css
 	reportCSS string
 	//go:embed report.js
@@ -27,168 +24,120 @@ var (
 // ReportHTML writes the report as one page that loads nothing. It can be read
 // without its script, which only sorts, filters and unfolds.
 func ReportHTML(out io.Writer, r *audit.Report) error {
-	page, err := template.New("report").Funcs(template.FuncMap{
-		"percent": units.Percent, "money": money, "saving": saving, "packingNote": packingNote, "kindList": kindList, "number": plainNumber,
-		"cpuCells":    func(c audit.Container) resourceView { return newResourceView("CPU", c.CPU, units.CPU) },
-		"memoryCells": func(c audit.Container) resourceView { return newResourceView("Memory", c.Memory, units.Memory) },
-	}).Parse(reportPage)
-	if err != nil {
-		return err
+	s, groups := r.Summary, groupFindings(r.Findings)
+	headline, rest, _ := strings.Cut(s.Diagnosis, ". ")
+	cores := func(amount float64) string { return strings.Replace(units.CPU(amount)+" cores", "m cores", "m", 1) }
+	return writePage(out, "Right-sizing report", reportCSS, reportJS,
+		h.Header(
+			h.P(h.Class("muted"), classed(h.B, "brand", "rightsizer"), g.Text(" "+reportSubtitle(r))),
+			h.H1(g.Text(strings.TrimSuffix(headline, "."))),
+			classed(h.P, "lead", rest),
+		),
+		g.If(r.Usage.TooLittle, classed(h.P, "notice", r.Usage.Description)),
+		g.Map(r.Unread, func(u audit.Unread) g.Node { return classed(h.P, "notice", "Not read: "+u.String()) }),
+		h.Section(h.Class("row"), h.ID("diagnosis"), sharesCard("CPU", s.CPU, cores), sharesCard("Memory", s.Memory, units.Memory)),
+		h.Section(h.Class("row"), nodesCard(s.Nodes), costCard(s.Cost), qosCard(s.QoS, s.QoSAfter)),
+		h.H2(g.Text("Findings "), classed(h.Span, "muted", strconv.Itoa(len(r.Findings)))),
+		h.Section(h.ID("findings"), g.Map(groups, findingsCard)),
+		containersSection(r.Containers, groups),
+		h.P(h.Class("muted"), g.Text(r.Usage.Description+" "), h.Code(g.Text("rightsizer patch")), g.Text(" writes these sizes as patches to commit.")),
+	)
+}
+
+// sharesCard draws one resource's half of the diagnosis.
+func sharesCard(title string, t audit.Totals, amount func(float64) string) g.Node {
+	known, capacity := t.Allocatable > 0, "allocatable unknown"
+	if known {
+		capacity = amount(t.Allocatable) + " allocatable"
 	}
-	digest := sha256.Sum256([]byte(reportJS))
-	buffered := bufio.NewWriter(out)
-	err = page.Execute(buffered, reportView{
-		Report: r, Subtitle: reportSubtitle(r), Groups: groupFindings(r.Findings),
-		Style: BaseCSS() + template.CSS(reportCSS), Script: template.JS(reportJS), //nolint:gosec // our own files
-		Policy: "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'",
-	})
-	if err != nil {
-		return err
-	}
-	return buffered.Flush()
-}
-
-type reportView struct {
-	*audit.Report
-	Subtitle, Policy string
-	Groups           []findingGroup
-	Style            template.CSS
-	Script           template.JS
-}
-
-// Headline is the diagnosis' first sentence and the rest.
-func (v reportView) Headline() [2]string {
-	first, rest, _ := strings.Cut(v.Summary.Diagnosis, ". ")
-	return [2]string{strings.TrimSuffix(first, "."), rest}
-}
-
-// Namespaces lists those that have a container.
-func (v reportView) Namespaces() []string {
-	var names []string
-	for _, c := range v.Containers {
-		names = append(names, c.Namespace)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// shareChart is one resource's half of the diagnosis. Positions are percentages of its width.
-type shareChart struct {
-	Title, Capacity string
-	Full            float64 // where 100% of allocatable is; 0 if that is unknown
-	Bars            []shareBar
-}
-
-type shareBar struct {
-	Class, Label, Share, Amount string
-	Width                       float64
-}
-
-// At returns the position of a share of allocatable.
-func (c shareChart) At(share float64) float64 { return c.Full * share }
-
-// Charts draws the diagnosis.
-func (v reportView) Charts() []shareChart {
-	chart := func(title string, t audit.Totals, amount func(float64) string) shareChart {
-		scale := max(t.Allocatable, t.Requested, t.Used, t.RequestedAfter, 0.001) / 100
-		c := shareChart{Title: title, Full: t.Allocatable / scale, Capacity: "allocatable unknown"}
-		bar := func(class, label string, value float64) shareBar {
-			b := shareBar{Class: class, Label: label, Amount: amount(value), Width: value / scale}
-			if t.Allocatable > 0 {
-				b.Share = units.Percent(value / t.Allocatable)
-			}
-			return b
+	scale := max(t.Allocatable, t.Requested, t.Used, t.RequestedAfter, 0.001)
+	length := func(value float64) string { return fmt.Sprintf("%.2f%%", 100*value/scale) }
+	at := func(share float64) string { return "left:" + length(share*t.Allocatable) }
+	bar := func(class, label string, value float64) g.Node {
+		return g.Group{
+			h.Span(g.Text(label)),
+			h.Div(h.Class("track"),
+				g.If(known, h.I(h.Class("healthy"), h.Style(at(0.6)+";width:"+length(0.2*t.Allocatable)))),
+				h.I(h.Class("bar "+class), h.Style("width:"+length(value))),
+				g.If(known, h.I(h.Class("danger"), h.Style(at(0.9)))),
+			),
+			h.B(h.Class("number"), g.If(known, g.Text(units.Percent(value/t.Allocatable)))),
+			classed(h.Span, "number muted", amount(value)),
 		}
-		if t.Allocatable > 0 {
-			c.Capacity = amount(t.Allocatable) + " allocatable"
-		}
-		c.Bars = []shareBar{bar("present", "Allocated now", t.Requested), bar("used", "Utilized", t.Used), bar("recommended", "Allocated after", t.RequestedAfter)}
-		return c
 	}
-	return []shareChart{
-		chart("CPU", v.Summary.CPU, func(cores float64) string { return strings.Replace(units.CPU(cores)+" cores", "m cores", "m", 1) }),
-		chart("Memory", v.Summary.Memory, units.Memory),
-	}
+	return h.Div(h.Class("card"), h.H3(g.Text(title+" "), classed(h.Span, "muted", capacity)), h.Div(h.Class("shares"),
+		bar("present", "Allocated now", t.Requested), bar("used", "Utilized", t.Used), bar("recommended", "Allocated after", t.RequestedAfter),
+		g.If(known, g.Group{h.Span(), h.Div(h.Class("axis"),
+			h.Span(h.Style(at(0.7)), h.Title("60 to 80% allocated is healthy"), g.Text("healthy")),
+			h.Span(h.Style(at(0.9)), h.Title("Above 90% the cluster cannot lose a node"), g.Text("90%")),
+		)}),
+	))
 }
 
-// NodeMarks has a class for each node to draw. In a large cluster a mark stands for several.
-func (v reportView) NodeMarks() []string {
+// nodesCard draws a mark for each node. In a large cluster a mark stands for several.
+func nodesCard(n *audit.Nodes) g.Node {
+	if n == nil {
+		return nil
+	}
 	const most = 90
-	n := v.Summary.Nodes
 	all := max(n.Present, n.Needed)
-	var marks []string
+	var marks g.Group
 	for i := 0; i < all; i += (all + most - 1) / most {
-		switch {
-		case i >= n.Present:
-			marks = append(marks, "added")
-		case i >= n.Needed:
-			marks = append(marks, "freed")
-		default:
-			marks = append(marks, "kept")
+		class := "kept"
+		if i >= n.Present {
+			class = "added"
+		} else if i >= n.Needed {
+			class = "freed"
 		}
+		marks = append(marks, h.I(h.Class(class)))
 	}
-	return marks
+	return h.Div(h.Class("card"), h.H3(g.Text("Nodes needed")),
+		h.P(h.Class("figure"), g.Textf("%d ", n.Needed), classed(h.Span, "muted", fmt.Sprintf("of %d today", n.Present))),
+		h.Div(h.Class("nodes"), h.Aria("hidden", "true"), marks),
+		h.Small(g.Text("With "+packingNote(n)+".")),
+	)
 }
 
-// resourceView is the cells of one container's CPU or memory.
-type resourceView struct {
-	Name                      string
-	Request, Limit            string
-	NewRequest, NewLimit      string // empty without a recommendation
-	Mean, P99, Peak, End      string // End is the right edge of the drawing
-	Change, SortP99           float64
-	Area                      string // an SVG path in a box of 100 × 20
-	AtRequest, AtLimit, AtNew string // positions in that box; empty for none
-	LimitBeyond               bool
+func costCard(c *audit.Cost) g.Node {
+	if c == nil {
+		return nil
+	}
+	class := "figure"
+	if c.Saved > 0 {
+		class += " good"
+	}
+	return h.Div(h.Class("card"), h.H3(g.Text("Cost of nodes, a month")), classed(h.P, class, saving(c)),
+		classed(h.P, "muted", money(c.Currency, c.Present)+" now, "+money(c.Currency, c.After)+" after."))
 }
 
-func newResourceView(name string, r audit.Resource, amount func(float64) string) resourceView {
-	set := func(value float64) string { return setAmount(value, amount, "none") }
-	v := resourceView{Name: name, Request: set(r.Present.Request), Limit: set(r.Present.Limit), Mean: "-", P99: "-", Peak: "-"}
-	var recommended, peak float64
-	if r.Recommended != nil {
-		recommended = r.Recommended.Request
-		v.NewRequest, v.NewLimit = set(recommended), set(r.Recommended.Limit)
-		v.Change = recommended - r.Present.Request
+func qosCard(now, after audit.QoSCount) g.Node {
+	var nowBar, afterBar, legend g.Group
+	add := func(class string, now, after int) {
+		part := func(pods int) g.Node { return h.I(h.Class(class), h.Style("flex:"+strconv.Itoa(pods))) }
+		nowBar, afterBar = append(nowBar, part(now)), append(afterBar, part(after))
+		legend = append(legend, legendKey(class, fmt.Sprintf("%s %d → %d", class, now, after)))
 	}
-	if r.Usage != nil {
-		peak = r.Usage.Peak
-		v.Mean, v.P99, v.Peak, v.SortP99 = amount(r.Usage.Mean), amount(r.Usage.P99), amount(peak), r.Usage.P99
-	}
-	// A far limit would squeeze all else into a corner, so it is drawn as an arrow.
-	end := max(r.Present.Request, recommended, peak, 0.001)
-	if v.LimitBeyond = r.Present.Limit > 3*end; !v.LimitBeyond {
-		end = max(end, r.Present.Limit)
-	}
-	end *= 1.1
-	at := func(value float64) string {
-		if value == 0 || value > end {
-			return ""
-		}
-		return fmt.Sprintf("%.1f", 100*value/end)
-	}
-	v.End, v.AtRequest, v.AtLimit, v.AtNew = amount(end), at(r.Present.Request), at(r.Present.Limit), at(recommended)
-	if r.Usage != nil && len(r.Usage.Shape) > 0 {
-		v.Area = shapePath(r.Usage.Shape, 100*peak/end)
-	}
-	return v
+	add("Guaranteed", now.Guaranteed, after.Guaranteed)
+	add("Burstable", now.Burstable, after.Burstable)
+	add("BestEffort", now.BestEffort, after.BestEffort)
+	return h.Div(h.Class("card"), h.H3(g.Text("Pods by QoS class")),
+		h.Div(h.Class("qos"), h.Span(g.Text("Now")), h.Div(h.Class("stack"), nowBar), h.Span(g.Text("After")), h.Div(h.Class("stack"), afterBar)),
+		h.P(h.Class("legend"), legend),
+		h.Small(g.Text("Guaranteed memory without a CPU limit is Burstable.")),
+	)
 }
 
-// shapePath draws a histogram as steps across width. A rare value stays visible.
-func shapePath(shape []float32, width float64) string {
-	var path strings.Builder
-	path.WriteString("M0 20")
-	tallest := slices.Max(shape)
-	height := func(share float32) int {
-		if share == 0 {
-			return 0
-		}
-		return 2 + int(15*share/tallest)
+func legendKey(class, text string) g.Node { return h.Span(h.I(h.Class(class)), g.Text(text)) }
+
+func findingsCard(group findingGroup) g.Node {
+	label := func(text string, severity audit.Severity) g.Node {
+		return g.Group{h.B(g.Text(text)), g.Text(" "), classed(h.Span, "severity", string(severity))}
 	}
-	for i, share := range shape {
-		if i == len(shape)-1 || height(shape[i+1]) != height(share) {
-			fmt.Fprintf(&path, "V%dH%.1f", 20-height(share), width*float64(i+1)/float64(len(shape)))
-		}
-	}
-	return path.String() + "V20Z"
+	return h.Details(h.Class("card "+string(group.Severity)), h.Data("kind", string(group.Kind)),
+		h.Summary(classed(h.B, "count", strconv.Itoa(len(group.Findings))), h.Span(label(string(group.Kind), group.Severity), h.Small(g.Text(group.Kind.Meaning())))),
+		h.Ul(lineEach(group.Findings, func(_ int, f audit.Finding) g.Node {
+			return h.Li(h.Class(string(f.Severity)), h.Data("subject", f.WorkloadKind+" "+f.Subject()),
+				label(f.Subject(), f.Severity), h.Br(), g.Text(f.Evidence+" "), classed(h.Span, "mend", f.Mend))
+		})),
+	)
 }
