@@ -6,7 +6,6 @@ import (
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -104,7 +103,7 @@ func (s *status) patch(uid types.UID) ([]byte, error) {
 	for _, c := range s.containers {
 		body.Status.Recommendation.ContainerRecommendations = append(body.Status.Recommendation.ContainerRecommendations, vpav1.RecommendedContainerResources{
 			ContainerName: c.Container,
-			Target:        resourceList(c.Target), LowerBound: resourceList(c.Lower), UpperBound: resourceList(c.Upper), UncappedTarget: resourceList(c.uncapped),
+			Target:        c.Target.List(), LowerBound: c.Lower.List(), UpperBound: c.Upper.List(), UncappedTarget: c.uncapped.List(),
 		})
 	}
 	for _, c := range s.conditions {
@@ -113,15 +112,4 @@ func (s *status) patch(uid types.UID) ([]byte, error) {
 		})
 	}
 	return json.Marshal(body)
-}
-
-func resourceList(amounts podrules.Resources) corev1.ResourceList {
-	list := corev1.ResourceList{}
-	if amounts.CPU > 0 {
-		list[corev1.ResourceCPU] = *resource.NewMilliQuantity(amounts.CPU, resource.DecimalSI)
-	}
-	if amounts.Memory > 0 {
-		list[corev1.ResourceMemory] = *resource.NewQuantity(amounts.Memory, resource.BinarySI)
-	}
-	return list
 }

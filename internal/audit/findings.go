@@ -79,7 +79,7 @@ func (w *sizedWorkload) memoryFinding(c *sizedContainer, kind Kind, severity Sev
 	mend := "Set the memory request and limit to one value, 20% above p99 and above every peak."
 	switch {
 	case c.target.Memory > 0 && c.confidence == HighConfidence:
-		exact := resourceList(c.target)[corev1.ResourceMemory] // not rounded, since it will be copied
+		exact := c.target.List()[corev1.ResourceMemory] // not rounded, since it will be copied
 		mend = "Set the memory request and limit to " + exact.String() + "."
 	case c.confidence == HighConfidence:
 		mend += " " + strings.Join(c.left, " ")

@@ -6,7 +6,6 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -153,20 +152,9 @@ func (w *sizedWorkload) change(skip func(why string)) Change {
 		if instance.Restarts[podrules.Memory] || (c.Runtime.WantsRestart() || instance.Runtime.WantsRestart()) && !w.runsOnce() {
 			policy[1].RestartPolicy = corev1.RestartContainer
 		}
-		change.Containers = append(change.Containers, ContainerChange{Name: c.Name, Sidecar: instance.Sidecar, Requests: resourceList(request), Limits: resourceList(limit), ResizePolicy: policy})
+		change.Containers = append(change.Containers, ContainerChange{Name: c.Name, Sidecar: instance.Sidecar, Requests: request.List(), Limits: limit.List(), ResizePolicy: policy})
 	}
 	return change
-}
-
-func resourceList(amounts podrules.Resources) corev1.ResourceList {
-	list := corev1.ResourceList{}
-	if amounts.CPU > 0 {
-		list[corev1.ResourceCPU] = *resource.NewMilliQuantity(amounts.CPU, resource.DecimalSI)
-	}
-	if amounts.Memory > 0 {
-		list[corev1.ResourceMemory] = *resource.NewQuantity(amounts.Memory, resource.BinarySI)
-	}
-	return list
 }
 
 func newObject(apiVersion, kind, namespace, name string) Object {
@@ -220,6 +208,6 @@ func newLimitRange(namespace string, workloads []*sizedWorkload) Object {
 		}
 	}
 	object := newObject("v1", "LimitRange", namespace, "default-requests")
-	object.Spec.LimitRangeSpec = &corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: resourceList(typical)}}}
+	object.Spec.LimitRangeSpec = &corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: typical.List()}}}
 	return object
 }

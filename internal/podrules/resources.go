@@ -52,6 +52,18 @@ func NewResources(list corev1.ResourceList) Resources {
 	return Resources{CPU: CPU.amount(list[corev1.ResourceCPU]), Memory: Memory.amount(list[corev1.ResourceMemory])}
 }
 
+// List is the reverse of NewResources. It leaves out what is not set.
+func (a Resources) List() corev1.ResourceList {
+	list := corev1.ResourceList{}
+	if a.CPU > 0 {
+		list[corev1.ResourceCPU] = *resource.NewMilliQuantity(a.CPU, resource.DecimalSI)
+	}
+	if a.Memory > 0 {
+		list[corev1.ResourceMemory] = *resource.NewQuantity(a.Memory, resource.BinarySI)
+	}
+	return list
+}
+
 func (r Resource) amount(q resource.Quantity) int64 {
 	scale, unit := resource.Scale(0), 1.0
 	if r == CPU {
