@@ -23,7 +23,7 @@ var baseCSS string
 // methods up by name, so the linker would keep every exported method of the
 // Kubernetes libraries, and the recommender's memory would pay for them.
 func writePage(out io.Writer, title, css, script string, content ...g.Node) error {
-	policy := "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+	policy := "default-src 'none'; style-src 'unsafe-inline'"
 	if script != "" {
 		digest := sha256.Sum256([]byte(script))
 		policy += "; script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"
@@ -34,7 +34,6 @@ func writePage(out io.Writer, title, css, script string, content ...g.Node) erro
 			h.Meta(h.Charset("utf-8")),
 			h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
 			h.Meta(g.Attr("http-equiv", "Content-Security-Policy"), h.Content(policy)),
-			h.Link(h.Rel("icon"), h.Href("data:,")),
 			h.TitleEl(g.Text(title)),
 			h.StyleEl(g.Raw(baseCSS+css)),
 		),
