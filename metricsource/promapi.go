@@ -153,6 +153,10 @@ func (a *promAPI) send(ctx context.Context, endpoint string, params url.Values) 
 	if err != nil {
 		return 0, nil, err
 	}
+	request.Header.Set("User-Agent", "rightsizer")
+	if err := a.authorize(request); err != nil {
+		return 0, nil, err
+	}
 	maps.Copy(request.Header, a.config.Headers)
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	if form != "" {

@@ -2,7 +2,8 @@ package metricsource
 
 import (
 	"cmp"
-	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -12,10 +13,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
-
-	promconfig "github.com/prometheus/common/config"
 )
 
 // newPromAPI builds a client that shares nothing with any other, so that no
@@ -34,22 +34,11 @@ func newPromAPI(c PrometheusConfig) (*promAPI, error) {
 
 	transport := c.Transport
 	if transport == nil {
-		dialer := net.Dialer{Timeout: 10 * time.Second}
-		transport, err = promconfig.NewRoundTripperFromConfigWithContext(context.Background(), promconfig.HTTPClientConfig{
-			TLSConfig:   promconfig.TLSConfig{CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile, InsecureSkipVerify: c.Insecure},
-			ProxyConfig: promconfig.ProxyConfig{ProxyFromEnvironment: true},
-		}, "rightsizer", promconfig.WithDialContextFunc(dialer.DialContext), promconfig.WithUserAgent("rightsizer"))
-		if err != nil {
+		rotating := &promTransport{paths: [3]string{c.CAFile, c.CertFile, c.KeyFile}, insecure: c.Insecure}
+		if _, err := rotating.current(); err != nil {
 			return nil, err
 		}
-	}
-	switch {
-	case c.BearerTokenFile != "":
-		transport = promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", promconfig.NewFileSecret(c.BearerTokenFile), transport)
-	case c.BearerToken != "":
-		transport = promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", promconfig.NewInlineSecret(c.BearerToken), transport)
-	case c.Username != "":
-		transport = promconfig.NewBasicAuthRoundTripper(promconfig.NewInlineSecret(c.Username), promconfig.NewInlineSecret(c.Password), transport)
+		transport = rotating
 	}
 	return &promAPI{
 		config: c,
@@ -58,6 +47,84 @@ func newPromAPI(c PrometheusConfig) (*promAPI, error) {
 		// A redirect would carry the credentials to wherever it points.
 		client: &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	}, nil
+}
+
+// authorize adds the credentials to a request.
+func (a *promAPI) authorize(request *http.Request) error {
+	c := &a.config
+	switch {
+	case c.BearerTokenFile != "":
+		token, err := os.ReadFile(c.BearerTokenFile)
+		if err != nil {
+			return err
+		}
+		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+	case c.BearerToken != "":
+		request.Header.Set("Authorization", "Bearer "+c.BearerToken)
+	case c.Username != "":
+		request.SetBasicAuth(c.Username, c.Password)
+	}
+	return nil
+}
+
+// promTransport makes new connections whenever its TLS files change. Prometheus'
+// own config package does so too, but its imports make the linker keep every
+// method of the whole binary.
+type promTransport struct {
+	paths    [3]string // of the CA, the certificate and its key
+	insecure bool
+
+	mu        sync.Mutex
+	contents  [3]string
+	transport *http.Transport
+}
+
+func (t *promTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	transport, err := t.current()
+	if err != nil {
+		return nil, err
+	}
+	return transport.RoundTrip(request)
+}
+
+func (t *promTransport) current() (*http.Transport, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var contents [3]string
+	for i, path := range t.paths {
+		if path != "" {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				return nil, err
+			}
+			contents[i] = string(data)
+		}
+	}
+	if t.transport != nil && contents == t.contents {
+		return t.transport, nil
+	}
+	config := &tls.Config{InsecureSkipVerify: t.insecure} //nolint:gosec // The user asked for it.
+	if t.paths[0] != "" {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(contents[0])) {
+			return nil, fmt.Errorf("the CA file %s holds no PEM certificate", t.paths[0])
+		}
+	}
+	if t.paths[1] != "" || t.paths[2] != "" {
+		pair, err := tls.X509KeyPair([]byte(contents[1]), []byte(contents[2]))
+		if err != nil {
+			return nil, fmt.Errorf("the client certificate %s and its key: %w", t.paths[1], err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	if t.transport != nil {
+		t.transport.CloseIdleConnections()
+	}
+	t.contents, t.transport = contents, &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSClientConfig: config, TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 5 * time.Minute,
+		MaxIdleConnsPerHost: 4, DisableCompression: true, // spares the server's CPU
+	}
+	return t.transport, nil
 }
 
 // quote makes a server's or a library's words fit for a log and a condition:

@@ -191,7 +191,8 @@ func checkAccess(t *testing.T, w *world) {
 	wantFailure(t, read(), metricsource.PrometheusTLS, "--prometheus-ca-file")
 	config.Insecure = true
 	wantFailure(t, read(), metricsource.PrometheusTLS, "--prometheus-cert-file")
-	config.Insecure, config.CAFile = false, write("ca", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}))
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})
+	config.Insecure, config.CAFile = false, write("ca", ca)
 	config.CertFile, config.KeyFile = write("cert", certificatePEM), write("key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyBytes}))
 	config.BearerTokenFile = rotate("first")
 	wantFailure(t, read(), metricsource.PrometheusDenied, "--prometheus-header")
@@ -200,4 +201,12 @@ func checkAccess(t *testing.T, w *world) {
 		t.Fatal(err)
 	}
 	wantSame(t, w.mustRead(t, w.client(t, nil), query), got)
+
+	// A running client follows its CA file: first a wrong CA, then the right one.
+	write("ca", certificatePEM)
+	client := w.client(t, func(c *metricsource.PrometheusConfig) { *c = config })
+	_, err := w.read(t, client, query)
+	wantFailure(t, err, metricsource.PrometheusTLS, "--prometheus-ca-file")
+	write("ca", ca)
+	wantSame(t, got, w.mustRead(t, client, query))
 }
