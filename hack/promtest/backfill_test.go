@@ -37,7 +37,7 @@ const (
 // query is really answered, but Prometheus' index is that of 1,000. It reads
 // /proc, so it needs Linux.
 //
-//	go -C hack test ./promtest -run '^$' -bench Backfill -benchtime 1x -timeout 1h
+//	go -C hack test ./promtest -run '^$' -bench Backfill -benchtime 1x
 func BenchmarkBackfill(b *testing.B) {
 	binary, err := sandbox.Build(b.Context(), false)
 	must(b, err)
