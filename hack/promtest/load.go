@@ -30,7 +30,10 @@ type Series struct {
 // Gauge samples a function at every interval from one time up to another.
 func Gauge(from, to time.Time, interval time.Duration, value func(time.Time) float64) iter.Seq2[time.Time, float64] {
 	return func(yield func(time.Time, float64) bool) {
-		for t := from; !t.After(to) && yield(t, value(t)); t = t.Add(interval) {
+		for t := from; !t.After(to); t = t.Add(interval) {
+			if !yield(t, value(t)) {
+				return
+			}
 		}
 	}
 }
