@@ -27,13 +27,14 @@ demo: ## Right-size simulated services on a real control plane (KEEP=1 stays up,
 	@go -C hack build -o ../.tools/demo ./demo
 	@cd hack && exec ../.tools/demo --fleet=$(FLEET) $(if $(filter-out 0,$(KEEP)),--keep)
 
+# vet would analyse all of Kubernetes again for the race build. The linter runs it.
 test: test-unit test-e2e ## Run all tests with the race detector
 
 test-unit: ## Run the unit and property tests
-	$(RACE) go test -race -timeout 20m ./...
+	$(RACE) go test -race -vet off -timeout 20m ./...
 
 test-e2e: ## Run the tests that need a control plane (RUN=regexp picks some)
-	$(RACE) go -C hack test -race -count 1 -timeout 40m -p 1 -run '$(RUN)' ./...
+	$(RACE) go -C hack test -race -vet off -count 1 -timeout 40m -p 1 -run '$(RUN)' ./...
 
 generate: ## Rewrite the generated files
 	go generate ./...

@@ -36,7 +36,8 @@ func TestEveryFlagOfTheStockRecommenderIsAccepted(t *testing.T) {
 	// Stock's defaults, spelt out, are all good values. Without a cluster it gets no further.
 	var args []string
 	for _, match := range regexp.MustCompile(`(?ms)^ {2}(?:-\w, | {4})(--[\w-]+) [^\n]*\(default "?([^\n]*?)"?\)$`).FindAllStringSubmatch(string(help), -1) {
-		if match[1] != "--prometheus-address" {
+		// The first is a host of no test's. The second prints a default that klog does not parse.
+		if match[1] != "--prometheus-address" && match[1] != "--log-backtrace-at" {
 			args = append(args, match[1]+"="+strings.ReplaceAll(match[2], `\"`, `"`))
 		}
 	}

@@ -68,7 +68,7 @@ func (f *recommenderFlags) run(ctx context.Context, config recommender.Config) (
 	// The heap is mostly histories that stay, and a pass makes little garbage, so
 	// the default of doubling it between collections would buy almost nothing.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(20)
+		debug.SetGCPercent(30)
 	}
 	if !config.Profiling {
 		runtime.MemProfileRate = 0 // its tables would grow for nobody
