@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -65,10 +64,8 @@ func (f *recommenderFlags) run(ctx context.Context, config recommender.Config) (
 	config.Cluster.UserAgent = "rightsizer/" + version()
 	config.Cluster.QPS, config.Cluster.Burst = float32(f.qps), int(f.burst)
 
-	// The heap is mostly histories that stay, and a pass makes little garbage, so
-	// the default of doubling it between collections would buy almost nothing.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30)
+		go paceCollector(ctx, largeHeap)
 	}
 	if !config.Profiling {
 		runtime.MemProfileRate = 0 // its tables would grow for nobody
