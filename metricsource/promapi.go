@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -36,6 +37,8 @@ type promAPI struct {
 	base   *url.URL
 	name   string // for messages
 	client *http.Client
+	// buffers holds *bytes.Buffer. Reading each answer into a new one would be most of a backfill's garbage.
+	buffers sync.Pool
 }
 
 type promSeries struct {
@@ -112,7 +115,14 @@ func promTime(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
 // promGet returns the data of a whole and successful answer. Its error is a
 // *PrometheusError, or that of ctx.
 func promGet[T any](ctx context.Context, a *promAPI, endpoint string, params url.Values) (data T, err error) {
-	code, body, err := a.send(ctx, endpoint, params)
+	buffer, ok := a.buffers.Get().(*bytes.Buffer)
+	if !ok {
+		buffer = new(bytes.Buffer)
+	}
+	defer a.buffers.Put(buffer)
+	buffer.Reset()
+	code, err := a.send(ctx, endpoint, params, buffer)
+	body := buffer.Bytes()
 	if ctx.Err() != nil {
 		return data, ctx.Err()
 	}
@@ -140,7 +150,7 @@ func promGet[T any](ctx context.Context, a *promAPI, endpoint string, params url
 	return answer.Data, nil
 }
 
-func (a *promAPI) send(ctx context.Context, endpoint string, params url.Values) (code int, body []byte, err error) {
+func (a *promAPI) send(ctx context.Context, endpoint string, params url.Values, body *bytes.Buffer) (code int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, a.config.Timeout)
 	defer cancel()
 	target := a.base.JoinPath("api/v1", endpoint)
@@ -151,11 +161,11 @@ func (a *promAPI) send(ctx context.Context, endpoint string, params url.Values) 
 	}
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), strings.NewReader(form))
 	if err != nil {
-		return 0, nil, err
+		return 0, err
 	}
 	request.Header.Set("User-Agent", "rightsizer")
 	if err := a.authorize(request); err != nil {
-		return 0, nil, err
+		return 0, err
 	}
 	maps.Copy(request.Header, a.config.Headers)
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
@@ -167,11 +177,11 @@ func (a *promAPI) send(ctx context.Context, endpoint string, params url.Values) 
 	}
 	response, err := a.client.Do(request)
 	if err != nil {
-		return 0, nil, err
+		return 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err = io.ReadAll(io.LimitReader(response.Body, promMaxAnswer+1))
-	return response.StatusCode, body, err
+	_, err = body.ReadFrom(io.LimitReader(response.Body, promMaxAnswer+1))
+	return response.StatusCode, err
 }
 
 func (a *promAPI) connectionError(err error) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -64,7 +65,11 @@ func (f *recommenderFlags) run(ctx context.Context, config recommender.Config) (
 	config.Cluster.UserAgent = "rightsizer/" + version()
 	config.Cluster.QPS, config.Cluster.Burst = float32(f.qps), int(f.burst)
 
-	if os.Getenv("GOGC") == "" {
+	switch {
+	case os.Getenv("GOGC") != "":
+	case config.Prometheus != nil: // its answers are much garbage, however small the heap
+		debug.SetGCPercent(largeHeapPercent)
+	default:
 		go paceCollector(ctx, largeHeap)
 	}
 	if !config.Profiling {
