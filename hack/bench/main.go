@@ -119,9 +119,13 @@ func onPlane(ctx context.Context, size int, past historian, do func(context.Cont
 
 // compare runs the recommenders in turn with their default flags, each from the same state.
 func (b *bench) compare(ctx context.Context, p *plane) (missed []string, err error) {
+	stockBinary, err := sandbox.Stock(ctx, "recommender")
+	if err != nil {
+		return nil, err
+	}
 	results := map[string]*result{}
 	for _, name := range b.recommenders {
-		t := trial{name: stock, start: p.StartStockRecommender, interval: time.Minute, passes: b.passes}
+		t := trial{name: stock, binary: stockBinary, start: p.StartStockRecommender, interval: time.Minute, passes: b.passes}
 		if name == ours {
 			t = b.ourTrial(p, "real", time.Minute, b.passes)
 			t.kills = true
@@ -156,7 +160,7 @@ func (b *bench) stretch(ctx context.Context, p *plane) (missed []string, err err
 }
 
 func (b *bench) ourTrial(p *plane, server string, interval time.Duration, passes int, flags ...string) trial {
-	t := trial{name: ours, interval: interval, passes: passes, queues: true}
+	t := trial{name: ours, binary: b.binary, interval: interval, passes: passes, queues: true}
 	t.start = func(ctx context.Context, args ...string) (*sandbox.Process, error) {
 		return p.StartRecommender(ctx, b.binary, append(args, flags...)...)
 	}

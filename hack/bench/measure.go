@@ -26,6 +26,7 @@ const (
 // trial is one recommender's run.
 type trial struct {
 	name     string
+	binary   string
 	start    func(ctx context.Context, args ...string) (*sandbox.Process, error)
 	interval time.Duration
 	passes   int    // how many steady ones to measure
@@ -96,6 +97,9 @@ func measure(ctx context.Context, p *plane, t trial) (result, error) {
 	var args []string
 	if t.profiles != "" {
 		args = append(args, "--profiling")
+	}
+	if err := uncache(t.binary); err != nil {
+		return result{}, err
 	}
 	if r.process, err = t.start(ctx, args...); err != nil {
 		return result{}, err
