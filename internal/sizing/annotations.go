@@ -16,12 +16,11 @@ const (
 
 // CheckAnnotations returns what is wrong with a VPA's sizing annotations, sorted
 // by key and 20 at most: a bad value, a misspelt name, or a container that is not
-// among containers. With no containers, their names are not checked. Keys in
-// others belong to other parts of rightsizer and are skipped.
-func CheckAnnotations(annotations map[string]string, containers []string, others ...string) []error {
+// among containers. With no containers, their names are not checked.
+func CheckAnnotations(annotations map[string]string, containers []string) []error {
 	var keys []string
 	for key := range annotations {
-		if len(key) <= maxKeyLength && meantForUs(key) && !slices.Contains(others, key) {
+		if len(key) <= maxKeyLength && meantForUs(key) {
 			keys = append(keys, key)
 		}
 	}

@@ -114,7 +114,7 @@ func TestCheckAnnotations(t *testing.T) {
 	check := func(key, value, want string) {
 		t.Helper()
 		got := ""
-		if err := errors.Join(CheckAnnotations(map[string]string{key: value}, []string{"app"}, "rightsizer/theirs")...); err != nil {
+		if err := errors.Join(CheckAnnotations(map[string]string{key: value}, []string{"app"})...); err != nil {
 			got = strings.TrimPrefix(err.Error(), fmt.Sprintf("annotation %q=%.64q: ", key, value))
 		}
 		equal(t, key, got, want)
@@ -122,7 +122,6 @@ func TestCheckAnnotations(t *testing.T) {
 	const form = "want the form rightsizer/SETTING or CONTAINER.rightsizer/SETTING"
 	check("rightsizer/warm-up", " 7d\n", "")
 	check("app.rightsizer/never-shrink", "memory", "")
-	check("rightsizer/theirs", "x", "")
 	check("example.com/warm-up", "x", "")
 	check("rightsizing.example.com/owner", "x", "")
 	check("rightsizer/never-shrink", "yes", "want true, false, cpu or memory")
