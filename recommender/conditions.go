@@ -99,7 +99,7 @@ func (v *vpa) settingsFault() string {
 		names[i] = rec.name
 	}
 	if err := errors.Join(sizing.CheckAnnotations(v.object.Annotations, names)...); err != nil {
-		return strings.ReplaceAll(err.Error(), "\n", "; ") + ". The recommender's flags apply instead."
+		return "The recommender's flags apply instead of " + strings.ReplaceAll(err.Error(), "\n", "; and of ")
 	}
 	return ""
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/rightsizer/rightsizer/internal/audit/packing"
 	"github.com/rightsizer/rightsizer/internal/podrules"
@@ -303,4 +304,16 @@ func TestPlanObjects(t *testing.T) {
 	equal(t, got, []string{"web InPlaceOrRecreate", "made-deployment-vpa InPlaceOrRecreate", "nightly Initial"})
 	equal(t, plan.Objects[len(got)].Spec.Limits, []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: podtest.List("50m/128Mi")}})
 	equal(t, slices.ContainsFunc(plan.Skipped, func(why string) bool { return strings.Contains(why, "has VPA own") }), true)
+}
+
+func TestALimitAtItsCapIsNotMendedBySettingItAgain(t *testing.T) {
+	f := newFleet(t, 2)
+	w := f.deploy("web", 1, "500m/550Mi", "/550Mi", 0.5, 500)
+	w.VPA = w.Sizer()
+	w.VPA.Spec.ResourcePolicy = &vpav1.PodResourcePolicy{ContainerPolicies: []vpav1.ContainerResourcePolicy{
+		{ContainerName: "*", MaxAllowed: podrules.Resources{Memory: 550 * mi}.List()},
+	}}
+	f.use(w, 48, func(float64) (float64, float64) { return 0.5, 500 })
+	equal(t, f.report().Findings[0].Mend,
+		"Use less memory, or lift what holds it below its need of 600Mi. The memory target is 550Mi: p99 of usage 500Mi + 20%; held by maxAllowed.")
 }

@@ -126,6 +126,9 @@ func (w *sizedWorkload) undersizedLimit(c *sizedContainer) *Finding {
 	}
 	f := w.memoryFinding(c, UndersizedMemoryLimit, severity, evidence+".")
 	f.Patchable = f.Patchable && c.target.Memory >= c.Need.Uncapped.Memory
+	if c.target.Memory > 0 && c.target.Memory <= c.Limit.Memory && c.target.Memory < c.Need.Uncapped.Memory {
+		f.Mend = strings.Join(append([]string{"Use less memory, or lift what holds it below its need of " + units.Memory(c.Need.Uncapped.Memory) + "."}, c.capped...), " ")
+	}
 	return f
 }
 

@@ -144,7 +144,7 @@ func diagnose(s *Summary, usage Provenance) (Verdict, string) {
 	case s.Nodes == nil && usage.Source == FromNowhere:
 		return NoVerdict, fmt.Sprintf("These pods request %s of CPU and %s of memory. Their usage is unknown.", units.CPU(s.CPU.Requested), units.Memory(s.Memory.Requested))
 	case s.Nodes == nil:
-		return NoVerdict, fmt.Sprintf("These pods request %s of CPU and use %s, and request %s of memory and use %s. Right-sized they would request %s and %s. "+
+		return NoVerdict, fmt.Sprintf("Of CPU these pods request %s and use %s; of memory, %s and %s. Right-sized they would request %s and %s. "+
 			"Whether the cluster lacks capacity can be said only from all of its pods and nodes.", units.CPU(s.CPU.Requested), units.CPU(s.CPU.Used),
 			units.Memory(s.Memory.Requested), units.Memory(s.Memory.Used), units.CPU(s.CPU.RequestedAfter), units.Memory(s.Memory.RequestedAfter))
 	}

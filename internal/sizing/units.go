@@ -37,6 +37,6 @@ func roundUp(v, step int64) int64 { return (v + step - 1) / step * step }
 
 func scale(v int64, factor float64) int64 { return ceil(float64(v) * factor) }
 
-func formatMemory(bytes float64) string { return fmt.Sprintf("%dMi", ceil(bytes/mi)) }
+func formatMemory(bytes float64) string { return fmt.Sprintf("%.0fMi", math.Round(bytes/mi)) }
 
-func formatCPU(millicores float64) string { return fmt.Sprintf("%dm", ceil(millicores)) }
+func formatCPU(millicores float64) string { return fmt.Sprintf("%.0fm", math.Round(millicores)) }
