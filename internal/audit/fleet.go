@@ -69,9 +69,9 @@ func (w *Workload) Sizer() *vpav1.VerticalPodAutoscaler {
 	return vpa
 }
 
-// Current returns the pod that stands for the workload: the newest, since a
+// currentPod returns the pod that stands for the workload: the newest, since a
 // rollout may be under way, or else the template. It may be nil.
-func (w *Workload) Current() *podrules.Pod {
+func (w *Workload) currentPod() *podrules.Pod {
 	if len(w.Pods) == 0 {
 		return w.Template
 	}
@@ -110,7 +110,7 @@ type Audit struct {
 func New(fleet *Fleet, options Options) *Audit {
 	a := &Audit{fleet: fleet, options: options}
 	for _, w := range fleet.Workloads {
-		if w.Current() != nil {
+		if w.currentPod() != nil {
 			a.workloads = append(a.workloads, a.size(w))
 		}
 	}

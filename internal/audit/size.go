@@ -39,7 +39,7 @@ type sizedContainer struct {
 // size asks the recommender's own code for each container's target, and then
 // decides how much of it can be written into a manifest.
 func (a *Audit) size(w *Workload) *sizedWorkload {
-	s := &sizedWorkload{Workload: w, current: w.Current(), template: w.Template, confidence: NoConfidence}
+	s := &sizedWorkload{Workload: w, current: w.currentPod(), template: w.Template, confidence: NoConfidence}
 	if limits, ok := a.fleet.Rules.LimitRange(w.Namespace); ok && w.Template != nil {
 		s.template = limits.Defaulted(w.Template)
 	}

@@ -106,7 +106,7 @@ func BacktestCSV(out io.Writer, r *backtest.Result) error {
 	add := func(scope string, key backtest.Key, scores []backtest.Score) {
 		for _, s := range scores {
 			records = append(records, []string{
-				scope, CSVText(key.Namespace), CSVText(key.Workload), CSVText(key.Container), string(s.Policy),
+				scope, csvText(key.Namespace), csvText(key.Workload), csvText(key.Container), string(s.Policy),
 				strconv.Itoa(s.Samples), strconv.Itoa(s.Days), strconv.Itoa(s.Kills), strconv.Itoa(s.OOMDays),
 				number(s.MemoryReserved), number(s.CPUReserved), number(s.CPUOver), strconv.Itoa(s.Resizes), number(s.ResizesAWeek),
 			})
@@ -132,7 +132,7 @@ func BacktestTimeline(out io.Writer, r *backtest.Result) error {
 	for step := range r.Timeline {
 		err := w.Write([]string{
 			strconv.FormatFloat(float64(step.Time.UnixMilli())/float64(time.Second/time.Millisecond), 'f', -1, 64),
-			CSVText(step.Namespace), CSVText(step.Workload), CSVText(step.Pod), CSVText(step.Container),
+			csvText(step.Namespace), csvText(step.Workload), csvText(step.Pod), csvText(step.Container),
 			amount(step.Request.CPU, 1000), amount(step.Request.Memory, 1),
 		})
 		if err != nil {

@@ -172,7 +172,7 @@ func (t explainer) histogram(kind podrules.Resource, buckets []explain.Bucket) {
 				percent = "<0.1%"
 			}
 		}
-		t.Line(fmt.Sprintf("    %7s to %-7s %5s ", kind.Format(int64(math.Round(edge(row)))), kind.Format(int64(math.Round(edge(row+1)))), percent), t.Paint(Cyan, bar))
+		t.Line(fmt.Sprintf("    %7s to %-7s %5s ", kind.Format(int64(math.Round(edge(row)))), kind.Format(int64(math.Round(edge(row+1)))), percent), t.paint(Cyan, bar))
 	}
 }
 

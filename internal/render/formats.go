@@ -14,9 +14,9 @@ func JSON[T any](out io.Writer, value T) error {
 	return encoder.Encode(value)
 }
 
-// CSVText guards a cell of foreign text, so that no spreadsheet takes it for a
+// csvText guards a cell of foreign text, so that no spreadsheet takes it for a
 // formula. It is not for numbers, whose minus sign it would spoil.
-func CSVText(text string) string {
+func csvText(text string) string {
 	text = Text(text)
 	if start := strings.TrimSpace(text); start != "" && strings.ContainsRune("=+-@＝＋－＠", []rune(start)[0]) {
 		return "'" + text

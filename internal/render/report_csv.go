@@ -19,7 +19,7 @@ func reportCSV(out io.Writer, r *audit.Report) error {
 	}
 	rows := [][]string{append(header, "source", "confidence", "qos", "qos_after", "oom_kills", "throttled", "stake", "findings")}
 	for _, c := range r.Containers {
-		row := []string{CSVText(c.Namespace), CSVText(c.WorkloadKind), CSVText(c.Workload), CSVText(c.Container), strconv.Itoa(c.Pods)}
+		row := []string{csvText(c.Namespace), csvText(c.WorkloadKind), csvText(c.Workload), csvText(c.Container), strconv.Itoa(c.Pods)}
 		row = append(append(row, resourceCells(c.CPU)...), resourceCells(c.Memory)...)
 		throttled := ""
 		if c.Throttled != nil {

@@ -143,10 +143,10 @@ func TestTableDropsColumnsAndThenShortens(t *testing.T) {
 }
 
 func TestPaintStylesOnlyWithColor(t *testing.T) {
-	if got := (&Terminal{Color: true}).Paint(Red, "a\x1b[0m"); got != "\x1b[31ma\\x1b[0m\x1b[0m" {
+	if got := (&Terminal{Color: true}).paint(Red, "a\x1b[0m"); got != "\x1b[31ma\\x1b[0m\x1b[0m" {
 		t.Errorf("got %q", got)
 	}
-	if got := NewTerminal(&bytes.Buffer{}).Paint(Red, "a"); got != "a" {
+	if got := NewTerminal(&bytes.Buffer{}).paint(Red, "a"); got != "a" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -52,9 +52,9 @@ func (t *Terminal) Table(layout []Column, rows [][]Cell) {
 			text := shorten(Text(cell.Text), widths[i])
 			padding := strings.Repeat(" ", widths[i]-columns(text))
 			if layout[i].Right {
-				line = append(line, padding+t.Paint(cell.Style, text))
+				line = append(line, padding+t.paint(cell.Style, text))
 			} else {
-				line = append(line, t.Paint(cell.Style, text)+padding)
+				line = append(line, t.paint(cell.Style, text)+padding)
 			}
 		}
 		t.Line(strings.Join(line, strings.Repeat(" ", columnGap)))

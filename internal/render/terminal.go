@@ -54,8 +54,8 @@ func NewTerminal(out io.Writer) *Terminal {
 // Err returns the first error in writing.
 func (t *Terminal) Err() error { return t.err }
 
-// Paint returns text made safe and styled, for use in Line.
-func (t *Terminal) Paint(style Style, text string) string {
+// paint returns text made safe and styled, for use in Line.
+func (t *Terminal) paint(style Style, text string) string {
 	text = Text(text)
 	if !t.Color || style == "" || text == "" {
 		return text
@@ -63,7 +63,7 @@ func (t *Terminal) Paint(style Style, text string) string {
 	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
 }
 
-// Line writes its parts and a newline as they are. Foreign text must have been through Paint or Text.
+// Line writes its parts and a newline as they are. Foreign text must have been through paint or Text.
 func (t *Terminal) Line(parts ...string) {
 	if t.err == nil {
 		_, t.err = fmt.Fprintln(t.out, strings.TrimRight(strings.Join(parts, ""), " "))
@@ -77,7 +77,7 @@ func (t *Terminal) Paragraph(style Style, lead, text string) {
 	line := ""
 	for word := range strings.FieldsSeq(Text(text)) {
 		if line != "" && t.Width > 0 && columns(lead)+columns(line)+1+columns(word) > t.Width {
-			t.Line(lead, t.Paint(style, line))
+			t.Line(lead, t.paint(style, line))
 			lead, line = strings.Repeat(" ", columns(lead)), ""
 		}
 		if line != "" {
@@ -85,7 +85,7 @@ func (t *Terminal) Paragraph(style Style, lead, text string) {
 		}
 		line += word
 	}
-	t.Line(lead, t.Paint(style, line))
+	t.Line(lead, t.paint(style, line))
 }
 
 // Text replaces what a terminal would obey or hide, such as escape sequences,

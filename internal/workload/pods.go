@@ -123,20 +123,6 @@ func (c *Cache) appendOwners(refs []Ref, namespace string, p *pod) []Ref {
 	return refs
 }
 
-// EachPod visits every pod that has not ended, in no order, with the controllers
-// that it belongs to, nearest first. visit must not call the Cache or keep owners.
-func (c *Cache) EachPod(visit func(namespace string, pod *podrules.Pod, owners []Ref)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var owners []Ref
-	for key, p := range c.pods {
-		if p.live() {
-			owners = c.appendOwners(owners[:0], key.Namespace, p)
-			visit(key.Namespace, p.Pod, owners)
-		}
-	}
-}
-
 // hash is stable across processes, since checkpoints hold its results.
 func hash(text string) uint64 {
 	h := fnv.New64a()
