@@ -118,13 +118,24 @@ func (f *fleet) strain(ctx context.Context, killed int) (*promise, error) {
 	}
 	floor.published = f.ledgers[killed].memory() >= floor.least // if an earlier one still holds
 	f.mu.Unlock()
-	return floor, sandbox.Await(ctx, func(ctx context.Context) error {
-		pods, err := f.Pods(ctx, name(killed))
-		if len(pods) == 0 {
-			return errors.Join(errors.New("there is no pod to kill"), err)
+	return floor, sandbox.Await(ctx, func(ctx context.Context) error { return f.kill(ctx, name(killed)) })
+}
+
+// kill OOM-kills a pod that no rollout is about to replace. The simulated controllers
+// lag after a restart of the API server, and a pod that is killed and deleted while
+// the recommender has no watch leaves it nothing to find.
+func (f *fleet) kill(ctx context.Context, workload string) error {
+	d, err := f.cluster.Kube.AppsV1().Deployments(f.Name).Get(ctx, workload, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	pods, err := f.Pods(ctx, workload)
+	for _, pod := range pods {
+		if pod.Spec.Containers[0].Image == d.Spec.Template.Spec.Containers[0].Image {
+			return f.OOMKill(ctx, pod.Name, app, sim.Restarted)
 		}
-		return f.OOMKill(ctx, pods[0].Name, app, sim.Restarted)
-	})
+	}
+	return errors.Join(errors.New("there is no pod of the present template to kill"), err)
 }
 
 // calm ends the peaks.
