@@ -53,7 +53,9 @@ func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRe
 }
 
 func (l *lease) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
-	until := time.Now().Add(time.Duration(record.LeaseDurationSeconds) * time.Second)
+	// A standby compares renewal times in whole seconds, so it may count from the start of this one.
+	// Truncate would drop the monotonic clock.
+	until := record.RenewTime.Add(time.Duration(record.LeaseDurationSeconds)*time.Second - time.Duration(record.RenewTime.Nanosecond()))
 	if record.HolderIdentity != l.Identity() { // it is being given up
 		l.until.Store(nil)
 		return send(ctx, record)
