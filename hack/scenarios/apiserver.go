@@ -20,7 +20,7 @@ func (w *world) createPod(p *pod) {
 	for i, c := range p.containers {
 		c.wanted = sizeOf(&admitted.Containers[i])
 		c.state, c.next, c.size = ended, never, c.wanted
-		c.backOff, c.repeats, c.usage, c.proving = 0, 0, 0, 0
+		c.backOff, c.repeats, c.usage, c.proving, c.strain = 0, 0, 0, 0, strain{}
 	}
 	if refused := !w.fitsQuota(p.charge()); refused != p.refused {
 		p.refused = refused

@@ -87,6 +87,8 @@ type container struct {
 	startLimit, taskSize float64
 	usage, sampled       float64
 	serving              bool // it is Ready
+	strain               strain
+	slowFor              seconds // which outlasts an instance
 
 	// proving is the request that a trial since provingFrom is about to prove, or 0. Only a clean exit does not end a trial.
 	proving     int64
@@ -177,7 +179,7 @@ func (w *world) stop(c *container, why *ending) {
 	if w.trace != nil && (why != completed || w.schedule > 0) {
 		w.logf("%s: %s %s after %ds, at %s", c.pod, c.program.name, why.name, w.now-c.started, c.size)
 	}
-	c.usage, c.serving = 0, false
+	c.usage, c.serving, c.strain = 0, false, strain{}
 	if why != completed {
 		c.proving = 0
 		w.scoreDown()

@@ -19,6 +19,7 @@ type options struct {
 	from        uint64
 	count       int
 	permissions string
+	workload    string
 	mostMemory  float64
 	upstream    bool
 	everyMinute bool
@@ -34,6 +35,7 @@ func main() {
 	flag.BoolVar(&o.upstream, "upstream", true, "also run the upstream recommender's estimator, which takes most of the time")
 	flag.BoolVar(&o.everyMinute, "every-minute", false, "give rightsizer a sample also in the minutes in which nothing moves")
 	flag.BoolVar(&o.trace, "trace", false, "print all that happens under rightsizer in the first seed, and judge nothing")
+	flag.StringVar(&o.workload, "workload", "mix", "which of the seed's workloads to trace: mix, well-behaved or slow")
 	flag.Parse()
 	debug.SetGCPercent(800) // the live heap is a few MiB
 
@@ -70,7 +72,11 @@ func run(o options, out io.Writer) error {
 	case o.count < 1:
 		return errors.New("--count must be at least 1")
 	case o.trace:
-		s := newScenario(o.from)
+		draw, known := map[string]func(uint64) *scenario{"mix": newScenario, "well-behaved": newExtra, "slow": newSlow}[o.workload]
+		if !known {
+			return fmt.Errorf("--workload is %q, and must be mix, well-behaved or slow", o.workload)
+		}
+		s := draw(o.from)
 		for _, c := range columns {
 			fmt.Fprintf(out, "%s, seed %d: %s\n", c.name, s.seed, s)
 			r := simulate(s, c.policy, out)
@@ -80,7 +86,7 @@ func run(o options, out io.Writer) error {
 	}
 	var scenarios []*scenario
 	for i := range uint64(o.count) {
-		scenarios = append(scenarios, newScenario(o.from+i), newExtra(o.from+i))
+		scenarios = append(scenarios, newScenario(o.from+i), newExtra(o.from+i), newSlow(o.from+i))
 	}
 	fill(columns, scenarios)
 

@@ -128,7 +128,7 @@ func (d dice) behaviour(p *program) {
 		p.period = pick(d, 6*hour, day, day, 7*day)
 	case burst:
 		p.period, p.extra = pick(d, 4*hour, day, 3*day), p.size*d.between(0.5, 5)
-	case noQuirk:
+	case noQuirk, hiddenCache, partCache, slowHeap, streamer:
 	}
 
 	p.factor, p.swing = d.between(2, 10), 0.1+0.4*d.Float64()

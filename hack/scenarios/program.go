@@ -116,6 +116,12 @@ func (w *world) use(c *container) *ending {
 		usage = max(usage, p.touched*p.share*c.startLimit*min(age/float64(30*minute), 1)) + min(60*mi, 0.1*c.startLimit)
 	case loader, worker:
 		usage = c.taskSize * (0.1 + 0.9*min(age/float64(p.task), 1))
+	case hiddenCache, partCache, streamer:
+		usage = c.useFiles(usage, age)
+	case slowHeap:
+		if usage = c.useHeap(usage); usage == 0 {
+			return refused
+		}
 	case noQuirk, runaway, burst:
 	}
 	if usage > limit {
@@ -160,8 +166,9 @@ func (c *container) starves() *ending {
 
 // cores is the running container's CPU usage.
 func (c *container) cores() float64 {
+	cores := c.demand.cores * (1 + c.strain.moreCPU)
 	if limit := c.size.limit.CPU; limit > 0 {
-		return min(c.demand.cores, float64(limit)/1000)
+		return min(cores, float64(limit)/1000)
 	}
-	return c.demand.cores
+	return cores
 }

@@ -25,7 +25,7 @@ func report(out io.Writer, columns []column, mostMemory float64) (broken int) {
 		fmt.Fprint(table, "\t", c.name)
 	}
 	var misses strings.Builder
-	for _, m := range measures(mostMemory) {
+	for _, m := range append(measures(mostMemory), slowMeasures()...) {
 		_, of := m.read(columns[0].trials)
 		fmt.Fprint(table, "\n", m.name, "\t", of, "\t", m.promise)
 		for _, c := range columns {
@@ -70,6 +70,7 @@ func (s *scenario) String() string {
 	add(s.quota != noQuota, "a quota on "+string(s.quota))
 	add(s.cgroupBug, "the cgroup bug")
 	add(s.defect != noDefect, "defect "+string(s.defect))
+	add(s.prometheus, "Prometheus")
 	add(s.hidesKills, "kills read Error")
 	add(len(s.restarts) > 0, "the recommender restarts")
 	for _, p := range s.programs {
@@ -95,5 +96,5 @@ func (r result) String() string {
 	if r.tradedAt > 0 {
 		text += "; Pending from " + r.tradedAt.String()
 	}
-	return text
+	return text + r.slowness.String()
 }

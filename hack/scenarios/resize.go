@@ -65,7 +65,9 @@ func (w *world) obstacle(p *pod) kuberules.ResizeState {
 			room = room.Minus(inForce.request)
 		}
 	}
-	belowUsage := func(c *container) bool { return c.wanted.limit.Memory > 0 && c.usage > float64(c.wanted.limit.Memory) }
+	belowUsage := func(c *container) bool {
+		return c.wanted.limit.Memory > 0 && c.usage+c.strain.unseen > float64(c.wanted.limit.Memory)
+	}
 	switch {
 	case !p.node.allocatable.Covers(wanted.request):
 		return kuberules.Infeasible

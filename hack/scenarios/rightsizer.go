@@ -182,8 +182,7 @@ func (r *rightsizer) look() *engine.Snapshot {
 		r.snapshot.MayResize, r.snapshot.Claims, r.snapshot.Room = r.permissions == ours, r.claims, &r.room
 		r.snapshot.Created, r.snapshot.SetsValues = r.createsVPA(), r.createsVPA()
 		r.seemsStale = r.w.cgroupBug && slices.ContainsFunc(workload.Pods, func(p *kuberules.Pod) bool { return p.StaleLimit() != 0 })
-		// Of the rest of a result only the evictions act, and those are of stale pods.
-		r.snapshot.StatusOnly = r.w.trace == nil && (!r.seemsStale || r.permissions != ours)
+		r.snapshot.StatusOnly = r.w.trace == nil
 	}
 	r.snapshot.Now = r.w.date()
 	return r.snapshot
@@ -214,6 +213,7 @@ func (r *rightsizer) pass() {
 func (r *rightsizer) worthSampling(c *container) bool {
 	t := r.w.tick.from
 	regular := t%quietSample == 0 || c.program.rushPeriod > 0 && t%loadStep == 0
+	regular = regular || c.strain.delay > 0 && c.slowFor < hour || c.program.mayGetSlow() && r.w.now <= r.busyUntil
 	return r.everyMinute || regular || math.Abs(c.usage-c.sampled) > noticeable*c.sampled || r.w.now-c.started < 3*minute
 }
 
@@ -237,6 +237,12 @@ func (r *rightsizer) sample(c *container) {
 		r.peaks[c.index] = max(r.peaks[c.index], c.usage)
 		r.stayBusy(0)
 	}
+	if r.w.prometheus {
+		r.engine.AddDiskReads(sample.Pod, sample.Container, c.strain.reads)
+	}
+	if c.strain.delay > 0 && c.slowFor < hour {
+		r.stayBusy(0)
+	}
 	c.sampled = c.usage
 }
 
@@ -246,6 +252,7 @@ func (r *rightsizer) answer() {
 	}
 	result := r.engine.Advance(r.look())
 	r.save(engine.NewRaise)
+	r.scoreTrials(result.Status)
 	if r.w.trace != nil {
 		r.describe(&result)
 	}

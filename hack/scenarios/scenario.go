@@ -61,6 +61,11 @@ const (
 	worker   quirk = "worker"    // climbs through a task, and exits cleanly
 	runaway  quirk = "runaway"   // now and then takes all the memory there is
 	burst    quirk = "burst"     // now and then needs more, too briefly for any sample
+
+	hiddenCache quirk = "hidden-cache" // lives on file cache that its working set leaves out
+	partCache   quirk = "part-cache"   // lives on file cache of which its working set shows a part
+	slowHeap    quirk = "slow-heap"    // is a share of the limit at start, and is collected ever more often as it gets full
+	streamer    quirk = "streamer"     // fills any limit with files that it reads only once
 )
 
 // A startup is what a program needs in order to start.
@@ -107,7 +112,7 @@ const (
 // scenario is one workload, and all that happens to it whatever its size.
 type scenario struct {
 	seed uint64
-	// extra marks a seed's second scenario, which counts only for the promise on memory.
+	// extra marks a seed's further scenarios, which count only for the promises on memory and on slowness.
 	extra  bool
 	length seconds
 	mode   mode
@@ -143,6 +148,8 @@ type scenario struct {
 	byProbe bool
 
 	restarts []restart // in order
+	// prometheus says that rightsizer is told of disk reads.
+	prometheus bool
 }
 
 // restart is a restart of the recommender.
@@ -173,6 +180,8 @@ type program struct {
 	// share is the part of the limit that a cache fills or a heap may take. Touched is the part of a heap that is in use however little is live.
 	share, touched float64
 	task           seconds // how long a load or a task takes; 0 for a service
+
+	slowTraits
 
 	// hangs says that a full heap makes the program fail its liveness probe, where another exits.
 	hangs bool

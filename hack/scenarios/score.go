@@ -31,6 +31,7 @@ type result struct {
 	memory    float64 // requested, in byte-minutes
 	// overAnchor is the highest memory target or limit divided by the anchor of its time.
 	overAnchor float64
+	slowness   slowness
 }
 
 // outage lasts from a failure, a restart by an update or a pod that finds no room, until the container has recovered.
@@ -140,6 +141,7 @@ func (w *world) score() {
 		if limit := c.size.limit.CPU; limit > 0 && 1000*c.demand.cores > float64(limit) {
 			w.result.throttled++
 		}
+		w.scoreSlowness(c)
 		age := w.now - c.started
 		if c.outage.open && w.now >= c.ready && (age >= recoveryTime || c.program.quirk == worker) {
 			w.closeOutage(c, c.started+startTime)

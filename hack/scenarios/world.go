@@ -57,6 +57,8 @@ type world struct {
 	updater kuberules.Updater
 	anchors []int64 // of each program
 	result  result
+	// alarmedNeeds has the need of each program for which a failed trial holds. It is nil if there is none.
+	alarmedNeeds []int64
 }
 
 // policy makes a world's recommender.

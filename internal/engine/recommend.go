@@ -194,7 +194,7 @@ func (w *workload) describe(result *Result) {
 	w.predict()
 	d := w.diagnosis()
 	result.Conditions, result.StuckResizes = make([]Condition, 0, 3), d.StuckResizes()
-	result.Evict, result.Uneven = w.toEvict(), w.compareReplicas()
+	result.Uneven = w.compareReplicas()
 	for _, c := range [...]Condition{
 		w.lowConfidence(), w.deprecated(), w.capped(result.StuckResizes), d.HPAConflict(), d.MemoryGrowing(),
 		d.MemoryGuaranteed(), d.InPlaceReady(), d.ResizeStuck(result.StuckResizes), w.notApplied(), d.OutOfMemory(),
@@ -209,7 +209,7 @@ func (w *workload) describe(result *Result) {
 func (e *Engine) evaluate(s *Snapshot, advance bool) Result { return e.settle(s, advance).result() }
 
 func (w *workload) result() (result Result) {
-	result.Resizes = w.resizes()
+	result.Resizes, result.Evict = w.resizes(), w.toEvict()
 	result.ScaledLimits = w.scaled
 	result.ResizesAlone = w.Created && w.mayUpdateAlone()
 	if !w.StatusOnly {

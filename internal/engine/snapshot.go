@@ -56,7 +56,7 @@ type Snapshot struct {
 	Loading bool
 	// OtherContainers counts containers of the pods that another engine sizes. They share the pod's floor.
 	OtherContainers int
-	// StatusOnly leaves all but Status out of a Result, which is several times faster.
+	// StatusOnly leaves all but Status and the writes to pods out of a Result, which is several times faster.
 	StatusOnly bool
 	// Room, if set, is memory for Advance to work in. The Containers of its Result last until the Room is used again.
 	Room *Room

@@ -35,6 +35,9 @@ func (w *workload) tryLimit(m *member) {
 	}
 }
 
+// Trial returns how far the container's memory limit has been tried.
+func (r *Record) Trial() sizing.Trial { return r.history.Trial() }
+
 // noteRefusal takes a lower limit that a kubelet has refused for a failed trial, where the limit is ours to keep up.
 func (w *workload) noteRefusal(m *member) (news bool) {
 	if !w.shrinkPaused() || !m.Present.Limits.Owned || m.Present.Ratio[resource.Memory] > 0 {
