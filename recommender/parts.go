@@ -163,7 +163,7 @@ func (p *parts) addSources(config *Config, api *rest.Config) (err error) {
 			Source: prometheus, VPAs: p.loop.VPAs, Workload: p.loop.Workloads.Workload, Loaded: p.loop.Refresh, Clock: p.loop.Clock,
 		})
 		p.loop.Backfill, p.background = history, append(p.background, history.Run)
-		p.background = append(p.background, func(ctx context.Context) { p.loop.FollowDiskReads(ctx, prometheus) })
+		p.background = append(p.background, func(ctx context.Context) { p.loop.FollowSignals(ctx, prometheus) })
 		if config.LiveFromPrometheus {
 			p.loop.Source = prometheus
 			return nil

@@ -84,11 +84,12 @@ type Record struct {
 	peaksRead    int64 // Unix seconds; see PeaksRead
 	blind        blind
 
-	journal    journal.Journal
-	noted      resource.Amounts // the size that pods were last known to get, while targets are applied
-	replicas   replicas
-	usualReads usualReads
-	uneven     *unevenness // nil while the replicas are even
+	journal  journal.Journal
+	noted    resource.Amounts // the size that pods were last known to get, while targets are applied
+	replicas replicas
+	onTrial  bool          // a replica had a lower limit on trial in the last pass
+	cache    *sizing.Cache // nil unless a command has read one
+	uneven   *unevenness   // nil while the replicas are even
 
 	checkpoint checkpointState
 }

@@ -51,6 +51,8 @@ func (w *workload) fitLimitRange(r resource.Kind) {
 				limit = m.Need.Declared.Limit.Get(r)
 			}
 			m.atLeast(r, roundUp(r, float64(limit)*1000/float64(ratio)), sizing.LimitRangeMin)
+		} else if ratio > 0 && w.forManifest && r == resource.Memory { // its limit may have to stay above the request
+			m.atLeast(r, roundUp(r, float64(m.Need.Size.Limit.Memory)*1000/float64(ratio)), sizing.LimitRangeMin)
 		}
 	}
 	// The upstream VPA holds a Pod-type minimum against the containers that it sizes at admission, and those alone.

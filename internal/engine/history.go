@@ -56,6 +56,7 @@ func (e *Engine) AddHistory(load *Load, chunk observed.Chunk, series []*observed
 			if s.Container == r.name {
 				evidence.add(s, e.addSeries(r, load, s, missing), r.replicas.find(ReplicaID(s.Pod)) != nil)
 				r.addPeaks(s)
+				r.addPastSignals(load, s)
 			}
 		}
 		r.blind.note(evidence, chunk.To)

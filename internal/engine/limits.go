@@ -49,8 +49,8 @@ func (z *podResizer) cpuLimit(c *candidate) int64 {
 	}
 	decided := m.Need.Size.Limit.CPU
 	if m.Target.CPU == 0 { // its request is not ours to move
-		decided = c.declared.Limit.CPU
-		if l := m.Present.Limits; l.Policy == settings.Guaranteed && l.CPU == sizing.CPULimitLifted && m.settings.Controls(resource.CPU) && !z.undone(c) {
+		decided = max(c.declared.Limit.CPU, m.raisedCPULimit())
+		if m.liftsCPULimit() && !z.undone(c) {
 			decided = 0
 		}
 	}
@@ -58,7 +58,7 @@ func (z *podResizer) cpuLimit(c *candidate) int64 {
 		return max(limit, z.wholeNode().CPU)
 	}
 	decided = max(decided, c.held.Request.CPU)
-	low := limit < min(decided, max(c.declared.Limit.CPU, m.Target.CPU)) || float64(limit)*excessFrom < float64(decided)
+	low := limit < min(decided, max(c.declared.Limit.CPU, m.Target.CPU, m.raisedCPULimit())) || float64(limit)*excessFrom < float64(decided)
 	high := float64(limit) > excessFrom*float64(decided) && z.pod.Sized && !z.updaterMoves(c, resource.CPU) && z.mayTrim(c, sizing.NoLimit)
 	if low || high || z.undone(c) {
 		return decided

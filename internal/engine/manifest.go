@@ -159,6 +159,7 @@ func (w *workload) manifestContainer(m *member, pod *kuberules.Pod, now *kuberul
 		}
 		if target > 0 {
 			c.noteBinding(m.binding(r))
+			c.noteLimit(m.Need.Steps.Limit(r))
 		}
 	}
 	return c
@@ -182,16 +183,34 @@ func (c *ManifestContainer) noteBinding(by sizing.Step) {
 	}
 }
 
+// noteLimit words the step that keeps a limit higher than the policy alone would.
+func (c *ManifestContainer) noteLimit(by sizing.Step) {
+	r := by.Resource
+	limit := fmt.Sprintf("%s has a limit of %s, not %s, because ", title(r), r.Format(by.To), r.Format(by.From))
+	if by.To == sizing.NoLimit {
+		limit = title(r) + " has no limit, because "
+	}
+	switch trial := c.Recommended.Need.Trial; by.Reason {
+	case sizing.LimitTried:
+		c.Differences = append(c.Differences, limit+"its "+describeHarm(trial)+" when "+r.Format(trial.Limit)+" was tried.")
+	case sizing.LimitCache:
+		c.Differences = append(c.Differences, limit+"it uses "+r.Format(int64(by.Base))+" with a file cache that it has read from disk, and may live on.")
+	case sizing.LimitThrottled:
+		c.Differences = append(c.Differences, limit+"it has been throttled at "+r.Format(int64(by.Base))+".")
+	default:
+	}
+}
+
 // unsafeToWrite says why a resource must stay as it is in the template. It is empty if the target can be written.
 func (w *workload) unsafeToWrite(m *member, r resource.Kind, pod *kuberules.Pod, now *kuberules.Container) string {
 	limit := m.Need.Size.Limit.Memory
 	lowersLimit := limit > 0 && (now.Limit.Memory == 0 || limit < now.Limit.Memory)
-	need := m.Need.Steps.Before(resource.Memory, sizing.Ceiling)
+	need, by := m.Need.Steps.Before(resource.Memory, sizing.Ceiling), m.Need.Steps.Limit(resource.Memory).Reason
 	switch {
 	case m.Need.Steps.Find(r, sizing.Placeholder).Reason != 0:
 		return "a pause pod of negative priority holds room on purpose"
-	case r == resource.Memory && m.Need.Trial.Harm != 0 && limit > 0 && m.Need.Declared.Limit.Memory == 0:
-		return "it " + DescribeTrial(m.Need.Trial, m.Need.Declared)
+	case r == resource.Memory && pod.WholeCores() && (by == sizing.LimitTried || by == sizing.LimitCache):
+		return "a limit that low would slow it, and its whole cores may be pinned only while its limit equals its request"
 	case r == resource.CPU && pod.WholeCores():
 		return "the pod is Guaranteed with whole cores, which may be pinned to it"
 	case r == resource.CPU && w.tiesCPULimit():

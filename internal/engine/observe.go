@@ -26,6 +26,9 @@ func (w *workload) observe(m *member) {
 	}
 	limits := w.limitsOf(m)
 	m.Present.Limits = limits
+	if w.forManifest {
+		m.Present.Cache = w.cacheOf(m)
+	}
 	if w.forManifest && limits.Policy == settings.Guaranteed {
 		m.Present.Ratio[resource.Memory], m.ratio[resource.Memory] = 1, 1
 		return

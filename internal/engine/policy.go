@@ -38,6 +38,7 @@ func (w *workload) limitsOf(m *member) (l sizing.Limits) {
 		return l
 	}
 	t := w.shape.Traits()
+	l.MostCPU = w.mostCPULimit(m)
 	switch {
 	case t.KeepsCPULimit, keepsCPU, w.keepCPULimits, w.quotaCountsCPULimits(w.shape):
 		l.CPU = sizing.CPULimitFixed

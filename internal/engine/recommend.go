@@ -198,7 +198,7 @@ func (w *workload) describe(result *Result) {
 	for _, c := range [...]Condition{
 		w.lowConfidence(), w.deprecated(), w.capped(result.StuckResizes), d.HPAConflict(), d.MemoryGrowing(),
 		d.MemoryGuaranteed(), d.InPlaceReady(), d.ResizeStuck(result.StuckResizes), w.notApplied(), d.OutOfMemory(),
-		w.rolledBack(), w.braked(), w.missingEvidence(), w.unevenReplicas(result.Uneven),
+		w.rolledBack(), w.throttled(), w.braked(), w.missingEvidence(), w.unevenReplicas(result.Uneven),
 	} {
 		if c.Type != "" {
 			result.Conditions = append(result.Conditions, c)

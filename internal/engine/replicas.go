@@ -14,6 +14,9 @@ import (
 // meanMinutes is about how far back a replica's mean reaches.
 const meanMinutes, recentMinutes = 24 * 60, 5
 
+// startLasts is how long a container may be throttled because it is starting.
+const startLasts = 5 * time.Minute
+
 // replica is one running pod's usage of one container, in millicores and bytes. It is not stored.
 type replica struct {
 	id      uint32
@@ -21,6 +24,8 @@ type replica struct {
 	// recent reaches back recentMinutes.
 	mean, recent, last [resource.Kinds]float32
 	reads              float32 // from disk, in a second
+	// cpuLimit has been in force, in a container that is past its start, from the Unix time steadySince.
+	cpuLimit, steadySince uint32
 }
 
 // replicas are sorted by id. A copy of a record shares them, so a change of the set replaces them.
@@ -40,6 +45,9 @@ func (r *replica) add(sample *sizing.Sample, cpu, memory bool) {
 		return
 	}
 	r.minutes = min(r.minutes+minutes, max(meanMinutes, minutes))
+	if !sample.Backfill {
+		r.followCPULimit(sample)
+	}
 	values := [...]float32{resource.CPU: float32(sample.CPU * 1000), resource.Memory: float32(sample.Memory)}
 	for kind, kept := range [...]bool{resource.CPU: cpu, resource.Memory: memory} {
 		if !kept {
@@ -51,6 +59,16 @@ func (r *replica) add(sample *sizing.Sample, cpu, memory bool) {
 			r.recent[kind] += (values[kind] - r.recent[kind]) * min(minutes/recentMinutes, 1)
 			r.last[kind] = values[kind]
 		}
+	}
+}
+
+//nolint:gosec // Times fit until 2106, and a limit is cut to fit.
+func (r *replica) followCPULimit(sample *sizing.Sample) {
+	if limit := uint32(min(sample.Limit.CPU, math.MaxInt32)); limit != r.cpuLimit {
+		r.cpuLimit, r.steadySince = limit, uint32(sample.Time.Unix())
+	}
+	if !sample.Started.IsZero() {
+		r.steadySince = max(r.steadySince, uint32(sample.Started.Add(startLasts).Unix()))
 	}
 }
 

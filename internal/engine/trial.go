@@ -24,7 +24,7 @@ func (w *workload) tryLimit(m *member) {
 	on := w.subject(m)
 	failed = m.history.Try(m.settings, on) || failed
 	if w.advance {
-		m.record.usualReads.onTrial = on.Limit > 0
+		m.record.onTrial = on.Limit > 0
 	}
 	if trial := m.history.Trial(); failed && w.advance {
 		m.record.checkpoint.failures++
@@ -104,7 +104,7 @@ func (w *workload) measure(m *member, tried *kuberules.Pod, on *sizing.Subject) 
 		switch limit := c.ActualLimit.Memory; {
 		case p == tried:
 			on.Load, on.Unready = load, c.Unready
-			on.Reads, on.UsualReads = m.record.usualReads.compare(usage)
+			on.Reads, on.UsualReads = m.record.diskReads(usage)
 		case load.Bytes == 0, on.Restarted.IsZero() && limit > 0 && float64(limit) < excessFrom*float64(on.Limit):
 		case on.Restarted.IsZero() || c.Started.Before(on.Restarted) && !m.history.AwaitsRestart(c.Started):
 			on.Busiest = max(on.Busiest, load.Millicores)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/rightsizer/rightsizer/internal/cluster"
@@ -68,12 +67,6 @@ func (in *Inventory) readPrometheus(ctx context.Context) error {
 	}
 	if err != nil {
 		return fmt.Errorf("%d of %d namespaces failed, such as %s: %w", len(failed), len(namespaces), failed[0], err)
-	}
-	for _, namespace := range in.namespaces {
-		if err := in.readThrottling(ctx, store, namespace); err != nil {
-			in.note("CPU throttling", err, "CPULimit has no throttled share")
-			break
-		}
 	}
 	return nil
 }
@@ -154,6 +147,7 @@ func (in *Inventory) readHistory(ctx context.Context, store *prometheus.Client, 
 		for i, series := range attribution.Split(chunk.Series) {
 			if w := workloads[i]; w.selected {
 				w.Engine.AddHistory(&loads[i], chunk, series)
+				w.countThrottling(series)
 				killsRead = killsRead && !slices.ContainsFunc(series, func(s *observed.Series) bool { return !s.KillsRead })
 			}
 		}
@@ -171,7 +165,9 @@ func (in *Inventory) readHistory(ctx context.Context, store *prometheus.Client, 
 		}
 		for container, hours := range sampledHours(w.Engine) {
 			if before := hoursBefore[i][container]; hours-before > before {
-				w.Usage[container] = Usage{Source: FromPrometheus}
+				usage := w.Usage[container]
+				usage.Source = FromPrometheus
+				w.Usage[container] = usage
 			}
 		}
 	}
@@ -187,17 +183,19 @@ func sampledHours(e *engine.Engine) map[string]int {
 	return hours
 }
 
-func (in *Inventory) readThrottling(ctx context.Context, store *prometheus.Client, namespace string) error {
-	counts, err := store.Throttling(ctx, namespace, in.Now.Add(-store.HistoryLength()), in.Now)
-	for _, count := range counts {
-		// Only present pods count: an earlier one may have had another limit.
-		if w := in.byPod[types.NamespacedName{Namespace: count.Namespace, Name: count.Pod}]; w != nil {
-			if usage, ok := w.Usage[count.Container]; ok {
-				usage.Periods += count.Periods
-				usage.Throttled += count.Throttled
-				w.Usage[count.Container] = usage
-			}
+// countThrottling adds up the periods of the present pods, since an earlier one may have had another limit.
+func (w *Workload) countThrottling(series []*observed.Series) {
+	for _, s := range series {
+		if len(s.Signals) == 0 || !w.runs(s.Pod) {
+			continue
+		}
+		usage := w.Usage[s.Container]
+		for _, signals := range s.Signals {
+			usage.Periods += signals.Periods * signals.Span.Seconds()
+			usage.Throttled += min(signals.Throttled, signals.Periods) * signals.Span.Seconds()
+		}
+		if usage.Periods > 0 {
+			w.Usage[s.Container] = usage
 		}
 	}
-	return err
 }

@@ -31,6 +31,7 @@ type Container struct {
 	Kills                                            []time.Time // OOM kills, oldest first; it restarts at once
 	ChildKills                                       []time.Time // OOM kills that it outlives; if not nil, their counter is exported
 	DiskReads                                        float64     // in a second; exported unless zero
+	ReadSize                                         float64     // bytes in each of those; exported unless zero
 	Throttled                                        float64     // share of periods, if it has a CPU limit
 	Sidecar                                          bool        // it is a native sidecar
 	// Cache is bytes of file cache outside the working set. If it is set, the cgroup's high-water mark is exported too.
@@ -120,6 +121,7 @@ func (in Install) cadvisor(pod Pod, uid string) []Series {
 			add("container_cpu_usage_seconds_total", Counter(from, to, in.Interval, c.CPU))
 			if c.Cache != nil {
 				add("container_memory_cache", Gauge(from, to, in.Interval, c.Cache))
+				add("container_memory_rss", Gauge(from, to, in.Interval, c.Memory))
 				add("container_memory_max_usage_bytes", highWater(from, to, in.Interval, c))
 				add("container_start_time_seconds", Gauge(from, to, in.Interval, Steady(float64(from.Unix()))))
 				if !in.DropsSpec {
@@ -131,6 +133,9 @@ func (in Install) cadvisor(pod Pod, uid string) []Series {
 			}
 			if c.DiskReads > 0 {
 				add("container_fs_reads_total", Counter(from, to, in.Interval, Steady(c.DiskReads)))
+			}
+			if c.ReadSize > 0 {
+				add("container_fs_reads_bytes_total", Counter(from, to, in.Interval, Steady(c.DiskReads*c.ReadSize)))
 			}
 			if c.CPULimit > 0 {
 				add("container_cpu_cfs_periods_total", Counter(from, to, in.Interval, Steady(10)))

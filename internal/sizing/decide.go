@@ -57,6 +57,7 @@ const (
 	TrialFailed    // a lower limit did harm, and the limit follows the request
 	TemplateLimit  // the policy template, where the limit follows the request
 	StartCPU       // a CPU limit that follows the request must cover a start and any burst
+	Throttled      // it has throttled below the declared one
 	WholeCores     // cores that may be pinned to it
 	Placeholder    // a pause pod holds room on purpose
 	Takeover       // upstream's checkpoints leave out the last day's peak
@@ -93,14 +94,16 @@ const (
 
 	// The request stands now, and the limit is decided from it. Without any of these there is none.
 
-	LimitKept     // nothing changes it
-	LimitScaled   // upstream keeps its ratio to the request
-	LimitIsEqual  // guaranteed memory
-	LimitExcess   // a ratio multiplies it only so far
-	LimitNeed     // it takes no room on a node, so it covers the need where the request may not
-	LimitDeclared // it is not to be lower than the template's, for now or for good
-	LimitTried    // a lower one did harm
-	LimitBraked   // a brake keeps it from falling
+	LimitKept      // nothing changes it
+	LimitScaled    // upstream keeps its ratio to the request
+	LimitIsEqual   // guaranteed memory
+	LimitExcess    // a ratio multiplies it only so far
+	LimitNeed      // it takes no room on a node, so it covers the need where the request may not
+	LimitDeclared  // it is not to be lower than the template's, for now or for good
+	LimitTried     // a lower one did harm
+	LimitCache     // a template gets no trial, so its limit leaves the file cache
+	LimitThrottled // a lower CPU limit has throttled
+	LimitBraked    // a brake keeps it from falling
 
 	reasons
 )
@@ -155,6 +158,7 @@ var order = [reasons]struct {
 	TrialFailed:    {atLeast, urgent, "failed-trial", ""},
 	TemplateLimit:  {atLeast, urgent, "template-limit", ""},
 	StartCPU:       {atLeast, urgent, "start-cpu", ""},
+	Throttled:      {atLeast, urgent, "throttled", ""},
 	WholeCores:     {exactly, urgent, "whole-cores", ""},
 	Placeholder:    {exactly, waits, "placeholder", ""},
 	Takeover:       {atLeast, waits, "takeover", ""},
@@ -186,6 +190,8 @@ var order = [reasons]struct {
 	LimitNeed:      {atLeast, waits, "limit-need", ""},
 	LimitDeclared:  {atLeast, waits, "limit-declared", ""},
 	LimitTried:     {atLeast, waits, "limit-tried", ""},
+	LimitCache:     {atLeast, waits, "limit-cache", ""},
+	LimitThrottled: {atLeast, waits, "limit-throttled", ""},
 	LimitBraked:    {atLeast, waits, "limit-braked", ""},
 }
 

@@ -24,6 +24,7 @@ func (h *History) fields(m *message) {
 	optional(m, 18, &h.resets, (*resets).fields)
 	m.amount(19, &h.usual)
 	optional(m, 20, &h.trial, (*limitTrial).fields)
+	optional(m, 21, &h.signals, (*signals).fields)
 }
 
 func (sc *scaled) fields(m *message) {

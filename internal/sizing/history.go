@@ -45,6 +45,7 @@ type History struct {
 	scaled              *scaled                    // nil without an HPA
 	usual               int64                      // the memory request under the policy template, held
 	trial               *limitTrial                // nil until a limit is lowered
+	signals             *signals                   // nil without Prometheus
 	brakes              *brakes                    // nil while none is on
 	resets              *resets                    // nil until there is one
 	revision            uint32

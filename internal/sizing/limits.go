@@ -34,6 +34,8 @@ type Limits struct {
 	// Owned says that rightsizer can write them. Otherwise they stay, or follow their requests as Present.Ratio says.
 	Owned bool
 	CPU   CPULimitRule
+	// MostCPU is how far throttling may raise the CPU limit.
+	MostCPU int64
 	// Kept says why the memory limit may not go below the declared one, as the rest of "because". It is empty if it may.
 	Kept string
 }
@@ -57,9 +59,11 @@ func (h *History) addLimits(s *settings.Settings, p *Present, n *Need, r resourc
 		h.addRatioLimit(s, p, n)
 	case p.Manifest:
 		n.add(Bound{Reason: LimitIsEqual, Resource: r, PerRequest: 1})
-		h.addTiedFloors(s, p, n, r)
 	default:
 		h.addGuaranteedLimit(s, p, n)
+	}
+	if r == resource.Memory && p.Manifest {
+		h.addManifestFloors(s, p, n)
 	}
 }
 
@@ -71,7 +75,7 @@ func (h *History) addTiedFloors(s *settings.Settings, p *Present, n *Need, r res
 		}
 	}
 	declared := h.declared.Limit.Get(r)
-	if r == resource.Memory && n.Trial.Harm != 0 {
+	if r == resource.Memory && n.Trial.Harm != 0 && !p.Manifest {
 		atLeast(TrialFailed, min(n.Trial.Least, cmp.Or(declared, p.Limit.Memory)))
 	}
 	if p.Limits.Policy == settings.Template {
@@ -79,6 +83,9 @@ func (h *History) addTiedFloors(s *settings.Settings, p *Present, n *Need, r res
 	}
 	if r == resource.CPU && !s.Advisory {
 		atLeast(StartCPU, min(declared, h.tiedCPULimit(p)))
+		if n.Throttling.InWindow > 0 {
+			atLeast(Throttled, declared)
+		}
 	}
 }
 
@@ -106,7 +113,13 @@ func (h *History) addCPULimit(s *settings.Settings, p *Present, n *Need) {
 		return
 	}
 	n.add(Bound{Reason: LimitDeclared, Resource: cpu, Value: declared, PerRequest: 1})
-	if pinned || p.Manifest || p.Limits.Policy == settings.Template {
+	if pinned || p.Limits.Policy == settings.Template {
+		return
+	}
+	if n.Throttling.InWindow > 0 && p.Limits.CPU != CPULimitFixed {
+		n.add(n.throttledLimit(p))
+	}
+	if p.Manifest {
 		return
 	}
 	if p.Limits.Policy == settings.Ratio && h.declared.Request.CPU > 0 {

@@ -2,6 +2,7 @@ package sizing
 
 import (
 	"errors"
+	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -70,6 +71,13 @@ func (m *message) bool(tag protowire.Number, v *bool) {
 	if bounded(m, tag, &bit, 1); m.reading {
 		*v = bit == 1
 	}
+}
+
+// float passes a number from 0 to maxMemory. Positive floats sort as their bits do.
+func (m *message) float(tag protowire.Number, v *float32) {
+	bits := math.Float32bits(*v)
+	bounded(m, tag, &bits, math.Float32bits(maxMemory))
+	*v = math.Float32frombits(bits)
 }
 
 // time passes a moment or a duration in seconds.

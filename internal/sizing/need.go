@@ -23,6 +23,8 @@ type Present struct {
 	Runtime  kuberules.Runtime
 	// Volumes is the size of the memory-backed emptyDirs that it writes to.
 	Volumes int64
+	// Cache is set only for a manifest.
+	Cache Cache
 	// InPlace says that it is resized while it runs, and Restarts that resizing its memory restarts it.
 	InPlace, Restarts bool
 	// Loading keeps warm-up from ending while older history is still on its way.
@@ -48,6 +50,7 @@ type Need struct {
 	Ceiling       MemoryCeiling
 	Rollback      Rollback
 	Trial         Trial
+	Throttling    Throttling
 
 	held [resource.Kinds]held
 }
@@ -72,6 +75,10 @@ func (h *History) Advance(s *settings.Settings, p Present, room Steps) Need {
 	}
 	p.Request, p.Limit = inRange(p.Request), inRange(p.Limit)
 	n := Need{Steps: room[:0], Growth: h.growth(s, &p), Declared: h.declared, Rollback: h.judge(s, &p), Trial: h.Trial()}
+	n.Throttling = h.Throttling(s)
+	if p.Manifest {
+		n.Trial = h.FailedTrial()
+	}
 
 	h.addTerms(s, &p, &n)
 	if len(n.Steps) > 0 {

@@ -182,6 +182,12 @@ func (b *Bound) Cause() string {
 		return "the template, which was raised within the last day"
 	case StartCPU:
 		return "its CPU limit, which follows the request and must still cover a start and its peak"
+	case Throttled:
+		return "throttling below its declared CPU limit, since the limit follows the request"
+	case LimitThrottled:
+		return "throttling at a limit of " + base
+	case LimitCache:
+		return "the " + base + " that it uses with a file cache that was read from disk"
 	case Usual:
 		return "the setting limits=template, under which only the limit covers peaks and kills"
 	case TrialFailed:

@@ -56,6 +56,8 @@ var problems = ranked([]Problem{
 	{Summary: "needs more than it may get", Next: Explain,
 		Condition: engine.Capped, status: yes,
 		reasons: []string{"Ceiling", "MemoryLeak", "NodeSize", "FreeRoom", "PodRefused", "ResourceQuota", "LimitRange", "PodResources"}},
+	{Summary: "is throttled at a CPU limit that rightsizer may not raise", Next: Explain,
+		Condition: engine.Throttled, status: yes},
 	{Summary: "has no requests, and gets them only in new pods", Next: Restart,
 		Condition: engine.InPlaceReady, status: no, reasons: []string{"BestEffort"}},
 	{Summary: "has an update that is stuck", Next: Explain,

@@ -19,6 +19,10 @@ type Series struct {
 	Points                    []Point // oldest first
 	Kills                     []Kill  // oldest first
 	Peaks                     []Peak  // oldest first
+	// Signals are for longer spans than Points, oldest first. Only the last day that was asked for has disk reads.
+	Signals []Signals
+	// Caches are those of that day, if requests and limits were asked for.
+	Caches []Cache
 	// Owners are the pod's controller and that one's, as far as kube-state-metrics recorded them.
 	// A pod without a controller is its own owner, of kind Pod. They are nil if none was recorded.
 	Owners []Workload

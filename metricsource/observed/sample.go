@@ -13,9 +13,3 @@ type Sample struct {
 	CPU                       float64 // cores
 	Memory                    float64 // bytes of working set
 }
-
-// DiskReads is how often one container has read from disk of late.
-type DiskReads struct {
-	Namespace, Pod, Container string
-	PerSecond                 float64
-}

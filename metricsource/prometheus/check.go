@@ -94,10 +94,13 @@ func (p *Client) Missing(ctx context.Context) ([]MissingSeries, error) {
 		return nil, err
 	}
 	const (
-		kubeState = "scrape kube-state-metrics, and keep this metric on any allow list"
-		cadvisor  = "keep this metric of cAdvisor on any allow list"
-		noPeaks   = "memory peaks between two scrapes are not seen"
-		byName    = "deleted pods are matched to their workloads by name alone"
+		kubeState    = "scrape kube-state-metrics, and keep this metric on any allow list"
+		cadvisor     = "keep this metric of cAdvisor on any allow list"
+		noPeaks      = "memory peaks between two scrapes are not seen"
+		noCaches     = "patch may cut into a file cache that is in use"
+		noThrottling = "CPU throttling is not seen, so a limit that throttles is neither raised nor named"
+		withLimits   = cadvisor + "; only containers with a CPU limit have it"
+		byName       = "deleted pods are matched to their workloads by name alone"
 	)
 	var missing []MissingSeries
 	note := func(m MissingSeries, found bool, err error) {
@@ -115,13 +118,16 @@ func (p *Client) Missing(ctx context.Context) ([]MissingSeries, error) {
 	for _, m := range []MissingSeries{
 		{Metric: podOwnerMetric, Effect: byName, Fix: kubeState},
 		{Metric: "kube_replicaset_owner", Effect: "deleted ReplicaSets are matched to their workloads by name alone", Fix: kubeState},
-		{Metric: limitsMetric, Effect: "a past OOM kill counts at the usage last seen, not at its limit", Fix: kubeState},
+		{Metric: limitsMetric, Effect: "a past OOM kill counts at the usage last seen, not at its limit, and past throttling not at all", Fix: kubeState},
 		{Metric: markMetric, Effect: noPeaks, Fix: cadvisor + "; with cgroup v2 it needs Linux 5.19"},
-		{Metric: cacheMetric, Effect: noPeaks, Fix: cadvisor},
+		{Metric: cacheMetric, Effect: noPeaks + ", and " + noCaches, Fix: cadvisor},
 		{Metric: startTimeMetric, Effect: "memory peaks at a container's start are not seen", Fix: cadvisor},
 		{Metric: oomEventsMetric, Effect: "OOM kills of child processes are not counted", Fix: cadvisor},
-		{Metric: diskReadsMetric, Effect: "a lower limit is judged without disk reads", Fix: cadvisor},
-		{Metric: periodsMetric, Effect: "the report shows no CPU throttling", Fix: cadvisor + "; only containers with a CPU limit have it"},
+		{Metric: diskReadsMetric, Effect: "a lower limit is judged without disk reads, and " + noCaches, Fix: cadvisor},
+		{Metric: diskBytesMetric, Effect: noCaches, Fix: cadvisor},
+		{Metric: anonymousMetric, Effect: noCaches, Fix: cadvisor},
+		{Metric: periodsMetric, Effect: noThrottling, Fix: withLimits},
+		{Metric: throttledMetric, Effect: noThrottling, Fix: withLimits},
 	} {
 		found, err := p.exists(ctx, p.historyStart(), p.anywhere(m.Metric))
 		note(m, found, err)

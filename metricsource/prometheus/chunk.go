@@ -61,6 +61,10 @@ func (c *chunkReader) read(ctx context.Context) ([]observed.Series, error) {
 		{name: "short runs", read: c.readShortRuns, optional: true},
 		{name: "requests and limits", read: c.readProvisioned, optional: true},
 		{name: "peaks", read: c.readPeaks, optional: !onlyPeaks},
+		{name: "disk reads", read: c.readDiskReads, optional: true},
+		{name: "caches", read: c.readCaches, optional: true},
+		{name: "throttling", read: c.readThrottling, optional: true},
+		{name: "throttled limits", read: c.readThrottledLimits, optional: true},
 		{name: "evidence of kills", read: c.noteKillsRead, optional: true},
 	})
 	if err != nil {

@@ -253,7 +253,7 @@ func checkMissing(t *testing.T, w *world) {
 	check(w.client(t, func(c *prometheus.Config) { c.Selector = "cluster=ours" }),
 		"kube_pod_container_status_restarts_total kube_pod_owner kube_replicaset_owner kube_pod_container_resource_limits "+
 			"container_memory_max_usage_bytes container_memory_cache container_start_time_seconds container_oom_events_total container_fs_reads_total "+
-			"container_cpu_cfs_periods_total")
+			"container_fs_reads_bytes_total container_memory_rss container_cpu_cfs_periods_total container_cpu_cfs_throttled_periods_total")
 	_, err := w.client(t, func(c *prometheus.Config) { c.Selector = "cluster=typo" }).Missing(t.Context())
 	wantFailure(t, err, prometheus.NoSeries, "--prometheus-selector")
 }

@@ -22,7 +22,7 @@ type HistoryQuery struct {
 	Workloads []observed.Workload
 	// NewestFirst reverses the order of the chunks.
 	NewestFirst bool
-	// Provisioned also reads requests and limits.
+	// Provisioned also reads requests, limits and file caches.
 	Provisioned bool
 	// Peaks also reads the peaks that cgroups' high-water marks show.
 	Peaks PeakQuery

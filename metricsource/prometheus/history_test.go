@@ -124,10 +124,6 @@ func checkProvisioned(t *testing.T, w *world) {
 	if got, want := [4]float64{s.CPURequest, s.CPULimit, s.MemoryRequest, s.MemoryLimit}, [4]float64{0.25, 1, 512 * mi, 1024 * mi}; got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	counts, err := w.client(t, nil).Throttling(t.Context(), "clean", w.start, w.end)
-	if err != nil || len(counts) != 1 || math.Abs(counts[0].Throttled/counts[0].Periods-0.3) > 0.001 {
-		t.Errorf("throttling is %v, %v; want one container at 30%%", counts, err)
-	}
 }
 
 func checkClusters(t *testing.T, w *world) {

@@ -24,7 +24,7 @@ func TestSignals(t *testing.T) {
 			t.Run("a child's kill counts once, at the limit", func(t *testing.T) { checkChildKills(t, w) })
 			t.Run("a Job's kills are unknown without their reason", func(t *testing.T) { checkJobKillsUnread(t, w) })
 			t.Run("peaks of many long names fit a query", func(t *testing.T) { checkLongNames(t, w) })
-			t.Run("disk reads are read", func(t *testing.T) { checkDiskReads(t, w) })
+			t.Run("disk reads and throttling are the same live and in history", func(t *testing.T) { checkSignals(t, w) })
 		})
 	}
 }
@@ -42,7 +42,7 @@ func (w *world) signals() []promtest.Series {
 	}
 	set := promtest.Owner{Kind: "StatefulSet", Name: "db"}
 	pods := []promtest.Pod{
-		pod("signals", "db-0", promtest.Container{ChildKills: []time.Time{at}, DiskReads: 40}, set),
+		pod("signals", "db-0", promtest.Container{ChildKills: []time.Time{at}, DiskReads: 40, ReadSize: 8192, Cache: promtest.Steady(200 * mi), CPULimit: 2, Throttled: 0.3}, set),
 		pod("signals", "db-1", promtest.Container{ChildKills: []time.Time{at}, Kills: []time.Time{at.Add(time.Minute)}}, set),
 		pod("signals", "export-b4c5d", promtest.Container{}, promtest.Owner{Kind: "Job", Name: "export"}),
 	}
@@ -91,10 +91,33 @@ func checkLongNames(t *testing.T, w *world) {
 	}
 }
 
-func checkDiskReads(t *testing.T, w *world) {
-	got := map[string]float64{}
-	err := w.client(t, nil).DiskReads(t.Context(), func(reads observed.DiskReads) { got[reads.Pod] = reads.PerSecond })
-	if err != nil || len(got) != 1 || math.Abs(got["db-0"]-40) > 1 {
-		t.Errorf("got %v, %v", got, err)
+func checkSignals(t *testing.T, w *world) {
+	check := func(s observed.Signals, limit float64) {
+		t.Helper()
+		if !s.ReadsKnown || math.Abs(s.Reads-40) > 2 || math.Abs(s.Throttled/s.Periods-0.3) > 0.001 || s.CPULimit != limit || s.Span < 5*time.Minute {
+			t.Errorf("got %+v", s)
+		}
+	}
+	var live []observed.LiveSignals
+	err := w.client(t, nil).Signals(t.Context(), func(s observed.LiveSignals) { live = append(live, s) })
+	if err != nil || len(live) != 1 || live[0].Pod != "db-0" {
+		t.Fatalf("got %v, %v", live, err)
+	}
+	check(live[0].Signals, 0)
+
+	var past observed.Series
+	query := prometheus.HistoryQuery{Namespace: "signals", From: w.start, To: w.end, Provisioned: true}
+	err = w.client(t, nil).History(t.Context(), query, func(chunk observed.Chunk) error {
+		past = chunk.Series[0]
+		return nil
+	})
+	if err != nil || len(past.Signals) < 2 || len(past.Caches) != 1 {
+		t.Fatalf("got %+v, %v", past, err)
+	}
+	for _, s := range past.Signals[1:] { // the first began before the pod
+		check(s, 2)
+	}
+	if want := (observed.Cache{Bytes: 200 * mi, Anonymous: 300 * mi, Reads: 40 * 3600, ReadBytes: 40 * 3600 * 8192}); past.Caches[0] != want {
+		t.Errorf("got %+v, want %+v", past.Caches[0], want)
 	}
 }

@@ -129,7 +129,7 @@ func (w *world) cleanAndDirty() []promtest.Series {
 	app := promtest.Container{
 		Name: "app", CPU: promtest.Steady(0.5), Memory: promtest.Spike(300*mi, 900*mi, w.start.Add(6*time.Hour+22*time.Minute), time.Minute),
 		CPURequest: 0.25, CPULimit: 1, MemoryRequest: 512 * mi, MemoryLimit: 1024 * mi, Throttled: 0.3,
-		DiskReads: 1, ChildKills: []time.Time{},
+		DiskReads: 1, ReadSize: 8192, ChildKills: []time.Time{},
 	}
 	pod := promtest.Pod{Namespace: "clean", Name: "app-0", From: w.start.Add(-time.Hour), To: w.end.Add(time.Hour), Containers: []promtest.Container{app}}
 	all := promtest.Stack().Series(pod)

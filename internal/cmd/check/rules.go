@@ -15,6 +15,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/internal/resource/units"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
 const (
@@ -49,6 +50,7 @@ func (e *evidence) findings() (all []Finding) {
 	add("MemoryLimitExceeded", diagnose.Critical, cmp.Or(e.exceeded(), e.failedTrial()))
 	if len(all) == 0 {
 		add("LittleHeadroom", diagnose.Warning, e.littleHeadroom())
+		add("CacheCut", diagnose.Warning, e.cutsCache())
 		add("MemoryRequestLow", diagnose.Warning, e.lowMemoryRequest())
 	}
 	add("CPULimitLow", diagnose.Warning, e.throttled())
@@ -106,7 +108,7 @@ func (e *evidence) failedTrial() string {
 	if e.Recommended == nil {
 		return ""
 	}
-	if trial := e.Recommended.Need.Trial; trial.Harm != 0 && e.limit.Memory > 0 && e.limit.Memory <= trial.Limit {
+	if trial := e.Recommended.Need.Trial; trial.Condemns(e.limit.Memory) {
 		return fmt.Sprintf("A limit of %s is too low: %s did harm when it was tried on one replica.", units.Memory(e.limit.Memory), units.Memory(trial.Limit))
 	}
 	return ""
@@ -169,7 +171,19 @@ func (e *evidence) lowMemoryRequest() string {
 	}
 }
 
+// cutsCache covers a limit that no trial has tested.
+func (e *evidence) cutsCache() string {
+	cache := e.Need.Steps.Find(resource.Memory, sizing.LimitCache)
+	if cache.Reason == 0 || e.limit.Memory == 0 || e.limit.Memory >= min(cache.Value, e.Recommended.Present.Cache.Least) {
+		return ""
+	}
+	return fmt.Sprintf("A limit of %s may slow it: it uses %s with a file cache that it has read from disk.", units.Memory(e.limit.Memory), units.Memory(cache.Base))
+}
+
 func (e *evidence) throttled() string {
+	if at := e.Need.Throttling.InWindow; e.limit.CPU > 0 && e.limit.CPU <= at {
+		return fmt.Sprintf("A CPU limit of %s is too low: it has been throttled at %s.", units.Millicores(e.limit.CPU), units.Millicores(at))
+	}
 	if !e.enough(resource.CPU) || e.limit.CPU == 0 || e.CPU.P95 <= slack*float64(e.limit.CPU) {
 		return ""
 	}

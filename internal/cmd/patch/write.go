@@ -230,6 +230,9 @@ func (c ContainerChange) over(checkout, live engine.Size) engine.Size {
 	}
 	if c.keepsCPULimit && checkout.Limit.CPU > 0 {
 		to.Limit.CPU = max(checkout.Limit.CPU, to.Request.CPU)
+		if c.To.Limit.CPU > live.Limit.CPU { // it has throttled
+			to.Limit.CPU = max(to.Limit.CPU, c.To.Limit.CPU)
+		}
 	} else if to.Limit.CPU == live.Limit.CPU { // it is a LimitRange's default
 		to.Limit.CPU = 0
 	}

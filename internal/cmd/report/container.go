@@ -9,6 +9,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
 	"github.com/rightsizer/rightsizer/internal/engine"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
 // Container is one container of a workload, over all of its pods.
@@ -43,7 +44,9 @@ type Container struct {
 func (c *Container) Guess() bool { return !fleet.Enough(c.Confidence) }
 
 // Throttles reports whether the CPU limit stops the container often enough to hurt.
-func (c *Container) Throttles() bool { return c.Throttled != nil && *c.Throttled >= throttledFrom }
+func (c *Container) Throttles() bool {
+	return c.Throttled != nil && *c.Throttled >= sizing.ThrottledFrom
+}
 
 // Unread names the evidence whose lack lowers the confidence of either resource.
 func (c *Container) Unread() []string {

@@ -21,7 +21,7 @@ const (
 	oversizedFrom = 4    // a memory limit, as a multiple of p99
 	tightFrom     = 0.8  // the peak, as a share of the memory limit
 	dyingFrom     = 0.95 // likewise
-	throttledFrom = 0.05 // of periods
+
 )
 
 // findings returns every finding. Those of one kind are in the order of their rule, which for most is by impact, with guesses last.
@@ -199,7 +199,7 @@ func (a *audit) cpuLimit(w *fleet.Workload, c *fleet.Container) *Finding {
 	}
 	if share := throttled(c); share != nil {
 		evidence += "; " + units.Percent(*share) + " of periods were throttled"
-		if *share >= throttledFrom {
+		if *share >= sizing.ThrottledFrom {
 			severity = diagnose.Warning
 		}
 	} else if c.CPU.P99 >= dyingFrom*float64(c.Limit.CPU) {
