@@ -56,7 +56,7 @@ func TestCPULimitThatMustStayIsRaisedUntilItNoLongerThrottles(t *testing.T) {
 
 func TestThrottlingRaisesALimitWhoseRequestIsLeftToAnHPA(t *testing.T) {
 	l := underLimitRange(t, "8/")
-	l.withHPA(3, 10, kuberules.Utilisation{Resource: resource.CPU, Target: 70})
+	l.withHPA(3, 10, kuberules.Utilisation{Resource: resource.CPU, Percent: 70})
 	l.lives(2*day).bursts(900, time.Hour).has("app", "200m/600Mi 1/600Mi")
 }
 

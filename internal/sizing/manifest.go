@@ -16,6 +16,8 @@ const (
 	streamedRead = 96 << 10
 	// leastCache is more than the programs and libraries of most images.
 	leastCache = 128 * mi
+	// hotShare of a cache that fits is taken to be in use.
+	hotShare = 0.75
 )
 
 // Cache is a file cache that a container may live on, although its working set leaves it out. The zero value is none.
@@ -40,7 +42,7 @@ func NewCache(size, anonymous, reads, readBytes float64) Cache {
 	case size < leastCache:
 		return Cache{}
 	}
-	return Cache{Total: int64(total), Least: int64(anonymous + size/2)}
+	return Cache{Total: int64(total), Least: int64(anonymous + hotShare*size)}
 }
 
 // FailedTrial returns the last trial that failed, however long ago, unless one has passed since.

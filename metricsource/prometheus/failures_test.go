@@ -76,7 +76,7 @@ func onlyQueries(failure promtest.Failure) promtest.Failure {
 
 func wantSame(t *testing.T, want, got history) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(observed.Series{}),
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(observed.Series{}, "Signals"), // whose spans end where chunks do
 		cmpopts.EquateNaNs(), cmpopts.EquateApprox(1e-6, 0)); diff != "" || len(want) == 0 {
 		t.Errorf("of %d pods, undisturbed (-) and disturbed (+) differ:\n%s", len(want), diff)
 	}

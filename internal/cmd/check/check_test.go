@@ -144,8 +144,8 @@ func TestALimitThatFailedItsTrialDoesNotPass(t *testing.T) {
 	f := fleettest.New(t, 2)
 	f.Deploy("web", 2, "1/2Gi", "/2Gi", 0.5, 400)
 	c := f.Sized(false).Workloads[0].Containers[0]
-	c.Recommended.Need.Trial = sizing.Trial{Harm: sizing.CPURose, Limit: 600 * mi}
-	for limit, fails := range map[int64]bool{600 * mi: true, 601 * mi: false} {
+	c.Recommended.Need.Trial = sizing.Trial{Harm: sizing.CPURose, Limit: 600 * mi, Least: sizing.NoLimit}
+	for limit, fails := range map[int64]bool{600 * mi: true, 601 * mi: true, 700 * mi: false} {
 		e := evidence{Container: c, limit: resource.Amounts{Memory: limit}}
 		if got := e.findings(); (len(got) > 0 && got[0].Severity == diagnose.Critical) != fails {
 			t.Errorf("a limit of %d gives %v", limit, got)
