@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -238,7 +239,7 @@ func (r *rightsizer) sample(c *container) {
 		r.stayBusy(0)
 	}
 	if r.w.prometheus {
-		r.engine.AddDiskReads(sample.Pod, sample.Container, c.strain.reads)
+		r.engine.AddSignals(sample.Pod, sample.Container, observed.Signals{Span: 5 * time.Minute, Reads: c.strain.reads, ReadsKnown: true})
 	}
 	if c.strain.delay > 0 && c.slowFor < hour {
 		r.stayBusy(0)
