@@ -23,7 +23,7 @@ type slowness struct {
 	longest, longestFrom seconds
 	// firstLimit is the first limit under which a replica was slow, and lowestLimit the lowest.
 	firstLimit, lowestLimit float64
-	highestLimit            int64
+	overTemplate            bool // a memory limit was above that of the first template
 	// alarmed says that a trial has failed. alarmMemory is what was requested beyond the need while that held, in byte-minutes.
 	alarmed     bool
 	alarmMemory float64
@@ -35,7 +35,7 @@ func (w *world) scoreSlowness(c *container) {
 	if needs := w.alarmedNeeds; needs != nil && needs[c.index] > 0 {
 		s.alarmMemory += float64(max(c.size.request.Memory-needs[c.index], 0))
 	}
-	s.highestLimit = max(s.highestLimit, limit)
+	s.overTemplate = s.overTemplate || limit > c.program.template.limit.Memory
 	if 1+c.strain.delay < slowFrom {
 		c.slowFor = 0
 		return
@@ -106,9 +106,7 @@ func spirals(t *trial) bool {
 	return t.result.slowness.lowestLimit < spiralFrom*t.result.slowness.firstLimit
 }
 
-func passesTemplate(t *trial) bool {
-	return t.result.slowness.highestLimit > t.untouched.slowness.highestLimit
-}
+func passesTemplate(t *trial) bool { return t.result.slowness.overTemplate }
 
 func memoryOfAlarms(trials []*trial) reading {
 	var added, requested float64
