@@ -109,8 +109,8 @@ func (s *switching) switchOn(ctx context.Context, before *report.Report) (err er
 		fmt.Sprintf("%d of %d (%.1f%%)", shaped, all, 100*float64(shaped)/float64(all)), units.Percent(leastShaped), float64(shaped) >= leastShaped*float64(all))
 	restarted := s.countRestarted(pods)
 	s.check("Pods that could be resized, and were evicted or restarted", fmt.Sprint(restarted), "0", restarted == 0)
-	promised, allocated := before.Summary.CPU.AllocatedAfter, after.Summary.CPU.Allocated
-	s.check("CPU allocated", fmt.Sprintf("%.1f%%", 100*allocated), fmt.Sprintf("%.1f%% ± %.0f", 100*promised, 100*mostOffPromise),
+	promised, allocated := before.Summary.CPUAllocatedByLabel(), after.Summary.CPU.Allocated
+	s.check("CPU allocated, against what the report promised for the label", fmt.Sprintf("%.1f%%", 100*allocated), fmt.Sprintf("%.1f%% ± %.0f", 100*promised, 100*mostOffPromise),
 		math.Abs(allocated-promised) <= mostOffPromise)
 	return nil
 }
@@ -175,7 +175,7 @@ func restarts(pod *corev1.Pod) (count int32) {
 }
 
 func (s *switching) undo(ctx context.Context) error {
-	if err := s.show(ctx, "undo", "-A", "--top=4"); err != nil {
+	if err := s.show(ctx, "undo", "-A", "--wait", "--top=4"); err != nil {
 		return err
 	}
 	if err := s.awaitRest(ctx); err != nil {

@@ -80,6 +80,8 @@ type Summary struct {
 	ServerlessPods int `json:"serverlessPods"`
 	// CPUFreedUnderHPAs is how many cores right-sizing frees in workloads that an HPA scales on CPU.
 	CPUFreedUnderHPAs float64 `json:"cpuFreedUnderHPAs"`
+	// CPUFreedOnlyByPatch is how many of the freed cores are in Guaranteed pods, from which the label alone cannot take them.
+	CPUFreedOnlyByPatch float64 `json:"cpuFreedOnlyByPatch,omitempty"`
 	// LowConfidence counts the workloads that have too little history. They keep
 	// their present size in every "after" figure, unless Usage.TooLittle is set:
 	// then those figures are a guess from what there is.

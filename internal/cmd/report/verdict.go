@@ -21,6 +21,9 @@ const (
 // hiddenFrom is the share of requested CPU from which waste under HPAs decides the verdict.
 const hiddenFrom = 0.1
 
+// notedFrom is the share of requested CPU from which the diagnosis says that the label cannot free it.
+const notedFrom = 0.01
+
 // pendingNamed is how many Pending pods the diagnosis names.
 const pendingNamed = 5
 
@@ -38,12 +41,18 @@ func (a *audit) diagnose(s *Summary) {
 		for _, c := range w.Containers {
 			freed := a.freedUnderHPA(c)
 			s.CPUFreedUnderHPAs = thousandths(s.CPUFreedUnderHPAs + freed)
+			if a.counts(w, c) {
+				s.CPUFreedOnlyByPatch = thousandths(s.CPUFreedOnlyByPatch + float64(int64(a.tallies[c].pods)*c.CPUOnlyByPatch)/1000)
+			}
 			if freed > most {
 				largest, most = placeOf(w, nil).Subject(), freed
 			}
 		}
 	}
 	verdict, headline, details := verdictOn(s, a.usage)
+	if s.CPUFreedOnlyByPatch >= notedFrom*s.CPU.Requested && s.CPUFreedOnlyByPatch > 0 {
+		details = append(details, s.describePatchOnlyCPU())
+	}
 	if n := len(a.pending); n > 0 {
 		details = append(details, fmt.Sprintf("The shares leave out %s: %s.", units.Count(n, "Pending pod"), units.List(a.pending, pendingNamed)))
 	}
@@ -62,6 +71,19 @@ func (a *audit) diagnose(s *Summary) {
 	}
 	s.Verdict = verdict
 	s.say(headline, details...)
+}
+
+// CPUAllocatedByLabel is the share of CPU that is allocated once the label has done what it can, with no template patched.
+func (s *Summary) CPUAllocatedByLabel() float64 {
+	return fraction(s.CPU.RequestedAfter+s.CPUFreedOnlyByPatch, s.CPU.Allocatable)
+}
+
+func (s *Summary) describePatchOnlyCPU() string {
+	left := units.Cores(s.CPU.RequestedAfter + s.CPUFreedOnlyByPatch)
+	if s.CPU.Allocatable > 0 {
+		left = units.Percent(s.CPUAllocatedByLabel()) + " of CPU"
+	}
+	return fmt.Sprintf("By the label alone they would request %s, since only rightsizer patch frees %s in Guaranteed pods.", left, units.Cores(s.CPUFreedOnlyByPatch))
 }
 
 func verdictOn(s *Summary, usage fleet.Provenance) (verdict Verdict, headline string, details []string) {

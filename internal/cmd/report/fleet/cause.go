@@ -3,6 +3,7 @@ package fleet
 import (
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/rightsizer/rightsizer/internal/engine"
@@ -42,6 +43,21 @@ func (w *Workload) findCauses() {
 			default:
 				c.Causes[r] = plannedCause(new(plan()), c, r)
 			}
+		}
+	}
+}
+
+// findPatchOnlyCPU asks what the label would give a Guaranteed pod. A resize keeps that class, and so a CPU limit that follows the request.
+func (w *Workload) findPatchOnlyCPU() {
+	if w.Manifest.Pod == nil || w.Manifest.Pod.QoS() != corev1.PodQOSGuaranteed {
+		return
+	}
+	allowed := *w.Snapshot
+	allowed.MayResize = true
+	plan := w.Engine.Plan(&allowed, vpav1.UpdateModeInPlaceOrRecreate)
+	for _, c := range w.Containers {
+		if resized := plan.Container(c.Name); resized != nil && c.Target.CPU > 0 {
+			c.CPUOnlyByPatch = max(min(resized.Target.CPU, c.Request.CPU)-c.Target.CPU, 0)
 		}
 	}
 }

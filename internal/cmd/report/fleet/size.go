@@ -37,6 +37,8 @@ type Container struct {
 	meanPods float64
 	Journal  journal.Journal
 	Causes   [resource.Kinds]Cause // of requests above the need
+	// CPUOnlyByPatch is how much more CPU it requests when it is resized in place than when its template is patched.
+	CPUOnlyByPatch int64
 	Usage
 	// Evidence is the confidence in each resource, with what it rests on. Confidence is the lower of them.
 	Evidence   [resource.Kinds]engine.Confidence
@@ -60,6 +62,7 @@ func (w *Workload) size(keepCPULimits, audit bool) {
 	if audit {
 		w.Findings = w.Manifest.Findings()
 		w.findCauses()
+		w.findPatchOnlyCPU()
 	}
 	w.compact()
 }
