@@ -80,8 +80,8 @@ func (w *world) closeOutages(p *pod) {
 }
 
 func (w *world) scoreFailure(c *container, failure *ending) {
-	if !failure.bySize {
-		w.closeOutage(c, w.now)
+	if !failure.bySize { // an instance that a defect cuts short had recovered
+		w.closeOutage(c, min(w.now, c.started+startTime))
 		return
 	}
 	w.result.failures++
