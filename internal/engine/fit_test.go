@@ -36,7 +36,7 @@ func TestWarmUpKeepsThePresentRequest(t *testing.T) {
 }
 
 func TestPodFitsItsLargestNode(t *testing.T) {
-	s := pair(t).node("4/8Gi").wantTargets("1/4Gi", "1/4Gi").want(Capped, "True", "NodeSize", "usage calls for 5Gi")
+	s := pair(t).withoutSurge().node("4/8Gi").wantTargets("1/4Gi", "1/4Gi").want(Capped, "True", "NodeSize", "usage calls for 5Gi")
 	s.Cluster.SetDaemonSet("system", "logs", kuberules.NewPod(podtest.Pod(app("/1Gi", ""))))
 	s.wantTargets("1/3584Mi", "1/3584Mi")
 
@@ -50,7 +50,7 @@ func TestPodFitsItsLargestNode(t *testing.T) {
 }
 
 func TestUnschedulablePodIsNoFloor(t *testing.T) {
-	s := newFixture(t, app("1/1Gi", "")).use("app", "1/20Gi").node("4/8Gi")
+	s := newFixture(t, app("1/1Gi", "")).use("app", "1/20Gi").withoutSurge().node("4/8Gi")
 	pending := podtest.Pod(app("1/20Gi", ""))
 	pending.Spec.NodeName, pending.Status.Phase = "", corev1.PodPending
 	s.Pods = []*kuberules.Pod{kuberules.NewPod(pending)}
@@ -225,6 +225,8 @@ func TestCapsFitAndStandOnceApplied(t *testing.T) {
 		quota(fmt.Sprint("/", hard), "", s)
 		if rapid.Bool().Draw(t, "on one node") {
 			s.node(fmt.Sprintf("%dm/%d", 2*room.CPU, 2*room.Memory)).Cluster.SetNode("spare", nil)
+		} else {
+			s.Pods[1].Node = "spare"
 		}
 
 		first := s.advise()

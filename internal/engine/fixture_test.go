@@ -74,6 +74,12 @@ func (s *fixture) run(pod *corev1.Pod) *fixture {
 	return s
 }
 
+// withoutSurge leaves no rollout to keep room for.
+func (s *fixture) withoutSurge() *fixture {
+	s.Reach.Rollout = nil
+	return s
+}
+
 func (s *fixture) mode(mode vpav1.UpdateMode) *fixture {
 	s.VPA.Spec.UpdatePolicy.UpdateMode = &mode
 	return s

@@ -91,7 +91,7 @@ func (z *podResizer) memoryLimits(c *candidate) (least, most int64) {
 		if z.undone(c) {
 			most = m.Need.Size.Limit.Memory
 		}
-		most = cmp.Or(most, sizing.NoLimit)
+		most = max(cmp.Or(most, sizing.NoLimit), m.Need.Size.Limit.Memory)
 		if m.Need.Trial.Harm != 0 {
 			least = min(m.Need.Trial.Least, c.declared.Limit.Memory)
 		}

@@ -184,9 +184,9 @@ func TestRatioDoesNotMultiplyABump(t *testing.T) {
 	failure := l.failure(kuberules.OOMKill, 137)
 	failure.Pod, failure.Usage, failure.Limit.Memory = l.Pods[0].Name, 2048*mi, 2048*mi
 	l.e.AddFailure(failure, l.Now)
-	l.lives(5*time.Minute).has("app", "20m/3Gi 2/4Gi")
+	l.lives(5*time.Minute).has("app", "20m/2Gi 2/4Gi") // with a higher request, a new pod would be admitted with over 16 times 2Gi
 	l.quiet(0, func() { l.lives(5 * time.Hour) })
-	l.quiet(1, func() { l.rollOut().lives(5*time.Minute).has("app", "20m/3Gi 2/4Gi") })
+	l.quiet(1, func() { l.rollOut().lives(5*time.Minute).has("app", "20m/2Gi 2/4Gi") })
 }
 
 func TestBurstIsNeverThrottledMoreThanUnderTheTemplate(t *testing.T) {

@@ -95,7 +95,7 @@ func TestMemoryBackedVolumeGetsRoom(t *testing.T) {
 }
 
 func TestTargetTooLargeForThePodsOwnNode(t *testing.T) {
-	s := newFixture(t, app("1/1Gi", "/1Gi")).node("4/2Gi").use("app", "1/3600Mi")
+	s := newFixture(t, app("1/1Gi", "/1Gi")).withoutSurge().node("4/2Gi").use("app", "1/3600Mi")
 	s.wantTargets("1/2Gi").want(InPlaceReady, "True", "InPlace")
 	s.Cluster.SetNode("large", kuberules.NewNode(podtest.Node("large", "4/8Gi", "")))
 	s.Pods[0].Node = "large"

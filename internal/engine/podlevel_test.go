@@ -23,7 +23,7 @@ func TestPodLevelRequestBindsOnlyIfANewPodWouldHaveIt(t *testing.T) {
 	running("v1.37.1", "", "/4Gi", "100m/1080Mi").wantTargets("100m/1080Mi").want(InPlaceReady, "False", "PodLevelResources")
 	running("v1.37.1", "/300Mi", "/4Gi", "100m/200Mi").wantTargets("100m/200Mi").want(InPlaceReady, "True", "InPlace")
 	running("v1.37.1", "", "/4Gi", "100m/5Gi").wantTargets("100m/4Gi").want(Capped, "True", "PodResources")
-	running("v1.37.1", "", "/4Gi", "100m/3Gi").node("4/2Gi").wantTargets("100m/2Gi").want(Capped, "True", "NodeSize")
+	running("v1.37.1", "", "/4Gi", "100m/3Gi").withoutSurge().node("4/2Gi").wantTargets("100m/2Gi").want(Capped, "True", "NodeSize")
 	running("v1.37.1", "/300Mi", "/4Gi", "100m/1080Mi").wantTargets("100m/300Mi").want(Capped, "True", "PodResources")
 	running("v1.37.1", "", "", "100m/1080Mi").wantTargets("100m/300Mi").want(Capped, "True", "PodResources")
 	running("v1.36.7", "", "/4Gi", "100m/1080Mi").wantTargets("100m/300Mi").want(Capped, "True", "PodResources")

@@ -37,6 +37,9 @@ func (w *workload) limitsOf(m *member) (l sizing.Limits) {
 	if !l.Owned || w.shape == nil {
 		return l
 	}
+	if declared := m.history.Declared(); !w.forManifest && (m.Present.LimitScales || w.SetsValues) && !w.isSidecar(m) {
+		l.AdmittedRatio = w.keptRatio(m, resource.Memory, declared.Request.Memory, declared.Limit.Memory)
+	}
 	t := w.shape.Traits()
 	l.MostCPU = w.mostCPULimit(m)
 	switch {

@@ -144,6 +144,7 @@ func (w *workload) settle() *workload {
 	w.pauseShrink()
 	w.healStale()
 	w.keepWayBack()
+	w.skipSmallRaises()
 	w.takeBackRefusedGrowth()
 	if w.Claims != nil {
 		w.Claims.mu.Lock()
@@ -155,6 +156,7 @@ func (w *workload) settle() *workload {
 	for r := range resource.Kinds { // last, since each new bound sets lowerBound and upperBound anew
 		w.fitBounds(r)
 	}
+	w.leaveToTemplate()
 	w.chooseValues()
 	w.aim()
 	if w.advance {
@@ -235,6 +237,14 @@ func (w *workload) result() (result Result) {
 	return result
 }
 
-func (c *Container) recommendation() kuberules.Recommendation {
-	return kuberules.Recommendation{Container: c.Name, Target: c.Target, Lower: c.Lower, Upper: c.Upper}
+func (m *member) recommendation() kuberules.Recommendation {
+	published := kuberules.Recommendation{Container: m.Name}
+	for r := range resource.Kinds {
+		if !m.unpublished[r] {
+			published.Target.Set(r, m.Target.Get(r))
+			published.Lower.Set(r, m.Lower.Get(r))
+			published.Upper.Set(r, m.Upper.Get(r))
+		}
+	}
+	return published
 }

@@ -26,6 +26,7 @@ func (w *workload) fitFreeRoom() {
 	if !w.applies() || w.forManifest || ignored != "" || w.Cluster.Serverless(w.Pods) {
 		return
 	}
+	w.keepRolloutRoom()
 	grown := w.growth().Least
 	// Unlike other caps, this one undercuts the pods that have grown already if the others cannot follow them.
 	w.undercut(true)
@@ -55,6 +56,30 @@ func (w *workload) fitFreeRoom() {
 		if most.Get(r) < g.Want.Get(r) {
 			w.share(r, most.Get(r)-w.next.Traits().Overhead.Get(r), requests, why)
 		}
+	}
+}
+
+// keepRolloutRoom lets no growth above the declared size take the room that a rollout's surge has with that size.
+func (w *workload) keepRolloutRoom() {
+	g := w.growth()
+	if w.surge() == 0 || w.template == nil || g.Least.Max(w.template.Request()).Covers(g.Want) || w.nodesAreAdded() {
+		return
+	}
+	if w.limitNeedsRoom() && w.mostPodsFail() { // a rollout is worth less than a cure
+		return
+	}
+	g.Replicas += int(w.surge())
+	g.Least = w.template.Request().Least(g.Want)
+	if w.Claims != nil {
+		g.Promised = w.Claims.nodes.promisedBesides(w.vpaKey())
+	}
+	room, bounded := w.Cluster.FreeRoom(&g)
+	if !bounded || room.Holds(g.Want) || !room.Holds(g.Least) {
+		return
+	}
+	most := room.Largest(g.Least, g.Want).Minus(w.next.Traits().Overhead)
+	for r := range resource.Kinds {
+		w.shareAboveDeclared(r, most.Get(r), requests, cause{reason: sizing.FreeRoom, detail: "the room that is free for all of its replicas and a rollout"})
 	}
 }
 
@@ -168,6 +193,21 @@ func (w *workload) failing() bool {
 	}
 	return slices.ContainsFunc(w.live, looping) ||
 		slices.ContainsFunc(w.Failures, func(f kuberules.Failure) bool { return f.Kind == kuberules.OOMKill && w.Now.Sub(f.Time) < reliefLasts })
+}
+
+func (w *workload) mostPodsFail() bool {
+	failed := map[string]bool{}
+	for _, f := range w.Failures {
+		if f.Kind == kuberules.OOMKill && w.Now.Sub(f.Time) < reliefLasts {
+			failed[f.Pod] = true
+		}
+	}
+	for _, p := range w.live {
+		if looping(p) {
+			failed[p.Name] = true
+		}
+	}
+	return 2*len(failed) > int(w.replicas)
 }
 
 func looping(p *kuberules.Pod) bool {

@@ -22,7 +22,9 @@ func (s *fixture) crowded(allocatable, neighbour string) *fixture {
 }
 
 // hungry is two replicas of 1Gi that use 2Gi, and never fail.
-func hungry(t *testing.T) *fixture { return newFixture(t, app("1/1Gi", "")).use("app", "1/2Gi") }
+func hungry(t *testing.T) *fixture {
+	return newFixture(t, app("1/1Gi", "")).use("app", "1/2Gi").withoutSurge()
+}
 
 func pending(requests string) *kuberules.Pod {
 	pod := podtest.Pod(app(requests, ""))
@@ -37,6 +39,24 @@ func TestNoRunningPodIsTradedForAPendingOne(t *testing.T) {
 	s := hungry(t).crowded("8/8Gi", "/6Gi")
 	s.Cluster.SetNode("other", kuberules.NewNode(podtest.Node("other", "8/2Gi", "")))
 	s.wantTargets("1/2Gi").mode("InPlace").wantTargets("1/1Gi")
+}
+
+func TestGrowthLeavesARolloutTheRoomThatItHad(t *testing.T) {
+	rolling := func(neighbour string) *fixture {
+		s := hungry(t).crowded("8/8Gi", neighbour)
+		s.Reach.Rollout = &kuberules.Rollout{}
+		return s
+	}
+	rolling("/2Gi").wantTargets("1/2Gi")
+	rolling("/3584Mi").wantTargets("1/1536Mi").want(Capped, "True", "FreeRoom", "a rollout")
+	rolling("/5632Mi").wantTargets("1/1280Mi") // it had none
+
+	killed := rolling("/3584Mi")
+	killed.MayResize = false
+	for _, p := range killed.Pods {
+		killed.Failures = append(killed.Failures, kuberules.Failure{Pod: p.Name, Container: "app", Kind: kuberules.OOMKill, Time: killed.Now})
+	}
+	killed.wantTargets("1/2Gi")
 }
 
 func TestARunGrowsNoFurtherThanItCouldBeScheduled(t *testing.T) {

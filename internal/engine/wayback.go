@@ -29,22 +29,17 @@ type obstacle struct {
 
 // keepWayBack lowers no limit below the declared one unless a higher one could reach a pod that fails.
 func (w *workload) keepWayBack() {
-	if ignored, _ := w.Ignored(); !w.applies() || w.forManifest || w.shape == nil || ignored != "" {
+	if !w.needsWayBack() {
 		return
 	}
-	var found obstacle
-	judged := false
 	for i := range w.members {
 		m := &w.members[i]
 		for r := range resource.Kinds {
 			least := min(m.requestAtDeclaredLimit(r), m.floor.Get(r))
-			if least <= m.Target.Get(r) || !m.settings.RequireWayBack || m.settings.Pin() == settings.PinDeclared || w.isSidecar(m) {
+			if least <= m.Target.Get(r) || !w.guardsWayBack(m) {
 				continue
 			}
-			if !judged {
-				found, judged = w.findObstacle(), true
-			}
-			switch {
+			switch found := w.wayBack(); {
 			case found.reason != "":
 				w.obstacle = found
 			case w.limitNeedsRoom() && w.isFull(r):
@@ -58,6 +53,23 @@ func (w *workload) keepWayBack() {
 			m.atLeast(r, least, sizing.NoWayBack)
 		}
 	}
+}
+
+func (w *workload) needsWayBack() bool {
+	ignored, _ := w.Ignored()
+	return w.applies() && !w.forManifest && w.shape != nil && ignored == ""
+}
+
+func (w *workload) guardsWayBack(m *member) bool {
+	return m.settings.RequireWayBack && m.settings.Pin() != settings.PinDeclared && !w.isSidecar(m)
+}
+
+// wayBack returns what findObstacle finds, and looks only once.
+func (w *workload) wayBack() obstacle {
+	if w.found == nil {
+		w.found = new(w.findObstacle())
+	}
+	return *w.found
 }
 
 // isSidecar reports whether a container is one that upstream never sizes.
@@ -80,6 +92,9 @@ func (m *member) requestAtDeclaredLimit(r resource.Kind) int64 {
 
 // findObstacle looks for a way back: a resize of our own, a new pod, or the updater.
 func (w *workload) findObstacle() obstacle {
+	if w.runsToEnd() && slices.ContainsFunc(w.shape.Containers, func(c kuberules.Container) bool { return c.Probed && !c.Sidecar }) {
+		return obstacle{reason: NoWayBack, why: "a Job's container that its probe ends may exit with 0, which hides the failure"}
+	}
 	unresizable := w.whyUnresizable()
 	if w.MayResize && unresizable == "" || w.runsToEnd() && !w.shape.Traits().RestartsInPlace {
 		return obstacle{}
@@ -223,14 +238,18 @@ func (w *workload) withheld() resource.Amounts {
 
 func (w *workload) describeObstacle(f *findings) {
 	held, o := w.heldForWayBack(), &w.obstacle
-	if held == (resource.Amounts{}) {
+	leftOut := slices.ContainsFunc(w.members, func(m member) bool { return m.unpublished != [resource.Kinds]bool{} })
+	if held == (resource.Amounts{}) && !leftOut {
 		return
 	}
 	f.add(o.reason, false, "Limits are not lowered, because nothing could raise them again: "+o.why+".")
+	if leftOut {
+		f.add("", false, "What stays at the template's size is left out of the target, so that a new release gets what it declares.")
+	}
 	if o.fix != "" {
 		f.add("", false, o.fix)
 	}
-	if o.needsPermission {
+	if o.needsPermission && held != (resource.Amounts{}) {
 		f.add("", false, "The permission to patch pods/resize would free "+describeRequests(held)+" in each pod.")
 	}
 }

@@ -94,6 +94,32 @@ func TestFullNodesAreNoWayBackAlsoAfterModeOff(t *testing.T) {
 	s.mode("Recreate").wantTargets("100m/4Gi").want(Braked, "True", NoWayBack, "no room")
 }
 
+func TestAReleaseGetsWhatItDeclaresWhereThereIsNoWayBack(t *testing.T) {
+	check := func(name, request, usage string, change func(*fixture), published string) {
+		s := newFixture(t)
+		s.MayResize = false
+		s.run(podtest.Pod(app(request, "/4Gi"))).use("app", usage)
+		change(s)
+		same(t, name, s.advise().Status[0].Target, amounts(published))
+	}
+	asItIs := func(*fixture) {}
+	check("held", "1/4Gi", "100m/600Mi", asItIs, "100m/")
+	check("warming up", "1/4Gi", "100m/600Mi", func(s *fixture) { s.flags["warm-up"] = "24h" }, "1/")
+	check("a small raise under an ample limit", "1/1Gi", "100m/1500Mi", asItIs, "100m/")
+	check("a large raise", "1/1Gi", "100m/2Gi", asItIs, "100m/2Gi")
+	check("near the limit", "1/3Gi", "100m/3800Mi", asItIs, "100m/3800Mi")
+	check("with a way back", "1/1Gi", "100m/1500Mi", func(s *fixture) { s.MayResize = true }, "100m/1500Mi")
+	check("pods that were sized before", "1/4Gi", "100m/600Mi", func(s *fixture) {
+		s.Pods[0] = kuberules.NewPod(podtest.Pod(app("1/6Gi", "/6Gi")))
+	}, "100m/4Gi")
+}
+
+func TestAJobWhoseProbeMayHideAFailureKeepsItsLimits(t *testing.T) {
+	s := unpermitted(t).job(corev1.RestartPolicyNever)
+	s.Template.Containers[0].Probed = true
+	s.wantTargets("100m/4Gi").want(Braked, "True", NoWayBack, "probe")
+}
+
 func TestAHoldRaisesNoPodThatIsAlreadySmaller(t *testing.T) {
 	s := unpermitted(t).mode("Initial")
 	declared := s.Template

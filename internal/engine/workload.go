@@ -32,6 +32,7 @@ type workload struct {
 	next     *kuberules.Pod   // shape, with only the pod-level resources that bind a new pod
 	members  []member
 
+	found    *obstacle           // by wayBack
 	obstacle obstacle            // to a way back, if a limit would be lowered
 	freeRoom *kuberules.FreeRoom // nil unless requests grow within it
 	stopped  bool                // the targets are left out, because evictions do not work

@@ -44,9 +44,10 @@ type ceiling struct {
 }
 
 // redeclare follows the template's memory. One that rises to what was recommended is rightsizer's own doing, as after a patch.
+// One that stays far below it is the owner's, and lets usage take the target no higher than it is.
 func (c *ceiling) redeclare(before, now int64) {
 	switch {
-	case now > before && now <= scale(c.granted, templateRise):
+	case now > before && now <= scale(c.granted, templateRise) && now*usageCeiling > c.granted:
 		c.original = cmp.Or(c.original, max(before, 1))
 	case now > before, now <= c.original:
 		c.original = 0
@@ -72,11 +73,11 @@ func (h *History) addCeiling(s *settings.Settings, p *Present, n *Need) {
 		c.granted = wanted
 		return
 	}
-	if ratio := p.Ratio[memory]; ratio > 1 && !s.Advisory && !p.Limits.Owned {
-		request := int64(loopCeiling*float64(n.Ceiling.Anchor)/ratio) / s.Memory.Step * s.Memory.Step
-		request = max(request, p.Request.Memory, s.Memory.Step)
+	if request := h.mostScaledRequest(s, p, n); request > 0 {
 		n.add(Bound{Reason: LimitCeiling, Resource: memory, Value: request})
-		wanted = min(wanted, request)
+		if !p.Limits.Owned {
+			wanted = min(wanted, request)
+		}
 	}
 	n.Ceiling.Most = h.mostMemory(s, p, n)
 	most := max(n.Ceiling.Most, min(c.granted, wanted))
@@ -87,6 +88,19 @@ func (h *History) addCeiling(s *settings.Settings, p *Present, n *Need) {
 	n.add(Bound{Reason: Ceiling, Resource: memory, Value: most, Base: float64(n.Ceiling.Anchor)})
 	c.granted = min(wanted, most)
 	n.Ceiling.Most = max(n.Ceiling.Most, c.granted)
+}
+
+// mostScaledRequest returns the request from which upstream would scale a limit past the ceiling, or 0 if it scales none.
+// Where that is corrected at once, the request may at least reach the declared limit.
+func (h *History) mostScaledRequest(s *settings.Settings, p *Present, n *Need) int64 {
+	ratio, least := p.Ratio[resource.Memory], max(p.Request.Memory, s.Memory.Step)
+	if p.Limits.Owned {
+		ratio, least = p.Limits.AdmittedRatio, max(least, h.declared.Limit.Memory)
+	}
+	if ratio <= 1 || s.Advisory {
+		return 0
+	}
+	return max(int64(float64(n.Ceiling.MostLimit())/ratio)/s.Memory.Step*s.Memory.Step, least)
 }
 
 // prove updates the proven size. Wanted is the target without a ceiling.

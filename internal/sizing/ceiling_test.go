@@ -120,6 +120,16 @@ func TestWhatLiftsTheCeiling(t *testing.T) {
 	cache(newSim(t, "memory-growth-cap=false")).wantMemory(4096, 8192)
 }
 
+func TestTemplateThatRisesFarBelowTheTargetIsTheOwners(t *testing.T) {
+	for now, want := range map[int64]int64{500 * mi: 0, 1400 * mi: 64 * mi} {
+		c := ceiling{granted: 1536 * mi}
+		c.redeclare(64*mi, now)
+		if c.original != want {
+			t.Errorf("after a rise to %dMi the earlier size counts as %dMi, want %dMi", now/mi, c.original/mi, want/mi)
+		}
+	}
+}
+
 func TestUsageThatNoLimitOfOursInvitedIsProven(t *testing.T) {
 	check := func(name string, m *sim, limit int64, use func(*sim)) {
 		t.Run(name, func(t *testing.T) {

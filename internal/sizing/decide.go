@@ -27,6 +27,8 @@ const (
 	PodFloor          // the least that a pod gets
 	Held              // hysteresis and rounding
 
+	NotRaised // a target would also be that of a release that declares more, and nothing could correct it
+
 	// What the program needs beyond its usage. It all falls under the ceiling.
 
 	Lasting      // a template outlasts an OOM bump
@@ -142,6 +144,7 @@ var order = [reasons]struct {
 	CPULimit:       {atLeast, waits, "cpu-limit", ""},
 	PodFloor:       {atLeast, waits, "pod-floor", ""},
 	Held:           {exactly, waits, "hold", ""},
+	NotRaised:      {atMost, waits, "no-way-back", ""},
 	Lasting:        {atMost, waits, "lasting", ""},
 	FollowsLimit:   {exactly, waits, "follows-limit", "HeapFollowsLimit"},
 	DeclaredHeap:   {atLeast, urgent, "floor", "DeclaredHeap"},

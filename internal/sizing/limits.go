@@ -33,7 +33,9 @@ type Limits struct {
 	Policy settings.Limits
 	// Owned says that rightsizer can write them. Otherwise they stay, or follow their requests as Present.Ratio says.
 	Owned bool
-	CPU   CPULimitRule
+	// AdmittedRatio is the memory limit ÷ request with which upstream may admit a new pod, before an owned limit is corrected.
+	AdmittedRatio float64
+	CPU           CPULimitRule
 	// MostCPU is how far throttling may raise the CPU limit.
 	MostCPU int64
 	// Kept says why the memory limit may not go below the declared one, as the rest of "because". It is empty if it may.
@@ -155,6 +157,9 @@ func (h *History) addTemplateLimit(s *settings.Settings, p *Present, n *Need) {
 	usual.To = max(usual.Value, n.Steps.Find(memory, PodFloor).Value)
 	request := usage{held: held{target: h.usual}}
 	request.move(&s.Memory, &usual, h.memoryBand(s, p, n))
+	if restarts(s, p) && h.usual > 0 && request.held.target > max(h.usual, p.Request.Memory) { // one restart must do, as in moveMemory
+		request.held.target = max(request.held.target, min(h.memory.held.target, scale(p.Request.Memory, secondRaise)))
+	}
 	h.usual = request.held.target
 	n.add(Bound{Reason: Usual, Resource: memory, Value: h.usual})
 }
@@ -170,6 +175,9 @@ func (h *History) addRatioLimit(s *settings.Settings, p *Present, n *Need) {
 	n.add(Bound{Reason: LimitExcess, Resource: memory, Value: mostScaled * declared, PerRequest: 1})
 	if s.Pin() == settings.PinDeclared {
 		n.add(Bound{Reason: LimitExcess, Resource: memory, Value: max(declared, h.ceiling.granted), PerRequest: 1})
+	}
+	if !p.Manifest {
+		n.add(h.wholeNeed(s))
 	}
 	h.addTiedFloors(s, p, n, memory)
 }

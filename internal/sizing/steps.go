@@ -160,6 +160,8 @@ func (b *Bound) release() string {
 func (b *Bound) Cause() string {
 	base := b.Resource.Format(int64(b.Base))
 	switch b.Reason {
+	case NotRaised:
+		return "its ample limit, since a target would also bind a release that declares more"
 	case Lasting:
 		return "what is left once the OOM bump has ended"
 	case FollowsLimit:
