@@ -243,6 +243,22 @@ func (z *podResizer) findsNoRoom() bool {
 	return bounded && !room.Holds(g.Want)
 }
 
+// followWithRoom also lowers the pod's other requests, as the updater is about to, where a request must not wait for it.
+func (z *podResizer) followWithRoom(c *candidate) (Size, ResizeCause) {
+	size, cause := z.followRequest(c)
+	urgent := func(other candidate) bool { return z.manages(&other) && z.wouldOvershoot(&other, other.held) }
+	if !z.manages(c) || c.Sidecar || c.Injected || c.Boosted || !z.inPlace() || !z.limitsInForce() || !slices.ContainsFunc(z.candidates, urgent) {
+		return size, cause
+	}
+	if cause == "" {
+		size = c.held
+	}
+	if target := c.member.Target.Memory; target > 0 && !c.Restarts[resource.Memory] {
+		size.Request.Memory = min(size.Request.Memory, target)
+	}
+	return size, RequestFollows
+}
+
 // trimExcess lowers a limit that the updater has multiplied before the request could follow.
 func (z *podResizer) trimExcess(c *candidate) (Size, ResizeCause) {
 	if !z.manages(c) || c.Started.IsZero() || z.pod.Resize != nil || z.Revision != 0 && z.pod.Revision != z.Revision || !z.relieved(c) {

@@ -258,7 +258,7 @@ var resizeRules = [...]resizeRule{
 	(*podResizer).fitPending,
 	(*podResizer).refreshCgroup,
 	(*podResizer).restoreRequests,
-	(*podResizer).followRequest,
+	(*podResizer).followWithRoom,
 	(*podResizer).trimExcess,
 	(*podResizer).shapeWithSidecars,
 	(*podResizer).shapeLimits,
