@@ -164,7 +164,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(seed)
 	f.Add(bytes.ReplaceAll(seed, []byte("2026"), []byte("0001")))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		contents, _ := Stored{object: mirror.Decode[vpav1.VerticalPodAutoscalerCheckpoint](text)}.Contents()
+		contents, _ := Stored{object: mirror.Decode[packed](text)}.Contents()
 		for _, b := range append(contents.Usage.CPU, contents.Usage.MemoryPeaks...) {
 			if !(b.Weight > 0) || math.IsInf(b.Weight, 0) || b.Low >= b.High {
 				t.Fatalf("got the bucket %+v", b)

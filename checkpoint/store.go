@@ -24,23 +24,6 @@ const resource = "verticalpodautoscalercheckpoints"
 // did not know of. Load it before saving again, or its history is lost.
 var ErrUnread = errors.New("a checkpoint exists that has not been read")
 
-type decoded = mirror.Decoded[*vpav1.VerticalPodAutoscalerCheckpoint]
-
-// Stored is a checkpoint in the cluster.
-type Stored struct {
-	Key    Key
-	object decoded
-}
-
-// Contents decodes the checkpoint. With an error it still returns all that was readable.
-func (s Stored) Contents() (Contents, error) {
-	contents, err := Decode(s.object.Value, time.Now())
-	if err = errors.Join(s.object.Err, err); err != nil {
-		return contents, fmt.Errorf("checkpoint %s: %w", s.object.GetName(), err)
-	}
-	return contents, nil
-}
-
 // Store reads and writes the checkpoints of a cluster. It needs the verbs get,
 // list, watch, create, patch and delete. Call List or Watch first: the other
 // methods rely on what those have found. It is safe for concurrent use.
@@ -77,8 +60,8 @@ func (s *Store) Watch(ctx context.Context, found func(Stored), deleted func(Key)
 
 func (s *Store) mirror(found func(Stored), deleted func(Key)) mirror.Mirror[decoded] {
 	return mirror.Mirror[decoded]{
-		Name: resource, Source: mirror.Custom[vpav1.VerticalPodAutoscalerCheckpoint](s.client, s.namespace, resource),
-		Put: func(object decoded) { found(s.note(object)) },
+		Source: mirror.Custom[packed](s.client, s.namespace, resource),
+		Put:    func(object decoded) { found(s.note(object)) },
 		Drop: func(name types.NamespacedName) {
 			if key, known := s.index.drop(name); known {
 				deleted(key)
@@ -88,7 +71,7 @@ func (s *Store) mirror(found func(Stored), deleted func(Key)) mirror.Mirror[deco
 }
 
 func (s *Store) note(object decoded) Stored {
-	s.index.put(object.Value)
+	s.index.put(object.Value.withoutBuckets())
 	spec := object.Value.Spec
 	return Stored{Key: Key{Namespace: object.GetNamespace(), VPA: spec.VPAObjectName, Container: spec.ContainerName}, object: object}
 }
@@ -128,7 +111,7 @@ func (s *Store) get(ctx context.Context, namespace, name string) (Stored, error)
 	if err != nil {
 		return Stored{}, fmt.Errorf("reading checkpoint %s/%s: %w", namespace, name, err)
 	}
-	return s.note(mirror.Decode[vpav1.VerticalPodAutoscalerCheckpoint](body)), nil
+	return s.note(mirror.Decode[packed](body)), nil
 }
 
 // Save writes a container's checkpoint. It is named VPA-CONTAINER, with a hash

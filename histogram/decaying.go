@@ -40,7 +40,12 @@ type Decaying struct {
 	first int32 // the bucket of weights[0]
 }
 
-func upperEdge(bucket int) float64 { return math.Pow(growth, float64(bucket)) }
+var upperEdges = func() (edges [maxBuckets]float64) {
+	for bucket := range edges {
+		edges[bucket] = math.Pow(growth, float64(bucket))
+	}
+	return edges
+}()
 
 func bucketOf(value float64) int {
 	if value <= 1 {
@@ -107,7 +112,7 @@ func (d *Decaying) Age(halfLives float64) {
 		*d = Decaying{}
 		return
 	}
-	d.highest = min(d.highest, upperEdge(int(d.first)+to-1))
+	d.highest = min(d.highest, upperEdges[int(d.first)+to-1])
 	if to-from < len(d.weights)/2 && len(d.weights) > 32 {
 		d.weights = append([]float32(nil), d.weights[from:to]...)
 		d.first += int32(from)
@@ -141,21 +146,21 @@ func (d *Decaying) Quantile(q float64) float64 {
 	if found < 0 {
 		return 0
 	}
-	return min(upperEdge(int(d.first)+found), d.highest)
+	return min(upperEdges[int(d.first)+found], d.highest)
 }
 
 // Buckets returns the buckets that hold weight, lowest first, the last one cut to the highest value.
 func (d *Decaying) Buckets() []Bucket {
-	var buckets []Bucket
+	buckets := slices.Grow([]Bucket(nil), len(d.weights))
 	scale := math.Exp2(-d.gain)
 	for i, w := range d.weights {
 		if w == 0 {
 			continue
 		}
 		n := int(d.first) + i
-		b := Bucket{High: min(upperEdge(n), d.highest), Weight: float64(w) * scale}
+		b := Bucket{High: min(upperEdges[n], d.highest), Weight: float64(w) * scale}
 		if n > 0 {
-			b.Low = min(upperEdge(n-1), b.High)
+			b.Low = min(upperEdges[n-1], b.High)
 		}
 		buckets = append(buckets, b)
 	}

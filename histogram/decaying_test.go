@@ -56,7 +56,7 @@ func TestEdges(t *testing.T) {
 	check("empty", 0, func(*Decaying) {})
 	check("cut to the highest value", 500, func(d *Decaying) { d.Add(500, 1) })
 	check("below the first edge", 0.25, func(d *Decaying) { d.Add(0.25, 1) })
-	check("beyond the last", upperEdge(maxBuckets-1), func(d *Decaying) { d.Add(math.Inf(1), math.Inf(1)) })
+	check("beyond the last", upperEdges[maxBuckets-1], func(d *Decaying) { d.Add(math.Inf(1), math.Inf(1)) })
 	check("bad input", 0, func(d *Decaying) { d.Add(math.NaN(), 1); d.Add(-1, 1); d.Add(1, math.NaN()); d.Add(1, -1) })
 	check("a bad age", 7, func(d *Decaying) { d.Add(7, 1); d.Age(math.NaN()); d.Age(-1) })
 	check("an endless age", 7, func(d *Decaying) { d.Add(900, 1); d.Age(math.Inf(1)); d.Add(7, 1) })

@@ -32,8 +32,8 @@ type answer struct {
 func followAnswers(ctx context.Context, p *plane) (*answers, error) {
 	a := &answers{vpas: make([]answer, p.size)}
 	err := mirror.Mirror[mirror.Decoded[*vpav1.VerticalPodAutoscaler]]{
-		Name: vpaResource, Source: mirror.Custom[vpav1.VerticalPodAutoscaler](p.vpas.AutoscalingV1().RESTClient(), "", vpaResource),
-		Put: func(d mirror.Decoded[*vpav1.VerticalPodAutoscaler]) { a.put(d.Value) }, Drop: func(types.NamespacedName) {},
+		Source: mirror.Custom[vpav1.VerticalPodAutoscaler](p.vpas.AutoscalingV1().RESTClient(), "", vpaResource),
+		Put:    func(d mirror.Decoded[*vpav1.VerticalPodAutoscaler]) { a.put(d.Value) }, Drop: func(types.NamespacedName) {},
 	}.Start(ctx)
 	if served, _ := a.progress(); served > 0 {
 		err = fmt.Errorf("%d VPAs have a recommendation before the start", served)

@@ -131,9 +131,10 @@ func TestAModeWaitsForItsStatusAcrossACrash(t *testing.T) {
 	s.allowCreatingVPAs("verticalpodautoscalers", "create,delete")
 	s.oversized("web", 2, "")
 	name := createdName("web")
-	noError(t, mirror.Mirror[*vpav1.VerticalPodAutoscaler]{
-		Source: mirror.Typed[*vpav1.VerticalPodAutoscaler](s.cluster.VPA.AutoscalingV1().VerticalPodAutoscalers(s.Name)), Drop: func(types.NamespacedName) {},
-		Put: func(vpa *vpav1.VerticalPodAutoscaler) {
+	noError(t, mirror.Mirror[mirror.Decoded[*vpav1.VerticalPodAutoscaler]]{
+		Source: mirror.Custom[vpav1.VerticalPodAutoscaler](s.cluster.VPA.AutoscalingV1().RESTClient(), s.Name, "verticalpodautoscalers"), Drop: func(types.NamespacedName) {},
+		Put: func(decoded mirror.Decoded[*vpav1.VerticalPodAutoscaler]) {
+			vpa := decoded.Value
 			if target := recommendationOf(vpa, "app").Target; kuberules.Mode(vpa) != vpav1.UpdateModeOff && target.Memory().Value() < 4*sim.Gi {
 				t.Errorf("during warm-up, mode %s came with the target %s", kuberules.Mode(vpa), target.Memory())
 			}

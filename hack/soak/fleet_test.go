@@ -90,14 +90,15 @@ func daily(at sim.Moment) (cores, bytes float64) {
 
 // follow has the ledgers judge every status from now on.
 func (f *fleet) follow(ctx context.Context, fail func(error)) error {
-	return mirror.Mirror[*vpav1.VerticalPodAutoscaler]{
-		Name: "verticalpodautoscalers", Source: mirror.Typed[*vpav1.VerticalPodAutoscaler](f.cluster.VPA.AutoscalingV1().VerticalPodAutoscalers(f.Name)),
+	return mirror.Mirror[mirror.Decoded[*vpav1.VerticalPodAutoscaler]]{
+		Source: mirror.Custom[vpav1.VerticalPodAutoscaler](f.cluster.VPA.AutoscalingV1().RESTClient(), f.Name, "verticalpodautoscalers"),
 		Drop: func(key types.NamespacedName) {
 			if numbered(key.Name) {
 				fail(fmt.Errorf("VPA %s is gone", key))
 			}
 		},
-		Put: func(vpa *vpav1.VerticalPodAutoscaler) {
+		Put: func(decoded mirror.Decoded[*vpav1.VerticalPodAutoscaler]) {
+			vpa := decoded.Value
 			now := f.Now()
 			f.mu.Lock()
 			defer f.mu.Unlock()

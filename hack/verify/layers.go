@@ -20,7 +20,7 @@ func layers() map[string][]string {
 	edits := slices.Concat(fleet, []string{"checkout"})
 	commands := []string{"checkout", "explain", "history", "status", "plan", "operate", "backtest", "report", "patch", "check", "doctor", "cleanup"}
 	return map[string][]string{
-		"histogram": nil, "resource": nil, "promql": nil, "highwater": nil, "term": nil, "page": nil, "yamledit": nil,
+		"apilist": nil, "histogram": nil, "resource": nil, "promql": nil, "highwater": nil, "term": nil, "page": nil, "yamledit": nil,
 
 		"schedule":  {"resource"},
 		"kuberules": {"resource"},
@@ -30,9 +30,9 @@ func layers() map[string][]string {
 		"state":     slices.Concat(pure, []string{"checkpoint"}),
 		"diagnose":  pure,
 
-		"metricsource": {"kuberules", "resource", "promql", "highwater"},
+		"metricsource": {"apilist", "kuberules", "resource", "promql", "highwater"},
 		"promauth":     {"metricsource"},
-		"cluster":      {"kuberules", "resource", "settings", "metricsource"},
+		"cluster":      {"apilist", "kuberules", "resource", "settings", "metricsource"},
 		"checkpoint":   {"histogram", "kuberules", "cluster"},
 
 		"engine":    inputs,

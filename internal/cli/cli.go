@@ -73,7 +73,7 @@ func newRootCommand(plugin bool) *cobra.Command {
   rightsizer explain -n shop deployment/web`
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
 		if cmd != root { // the recommender sets its own pace
-			pacing.Do(paceCollector)
+			paceCollector()
 		}
 	}
 	root.SilenceErrors = true

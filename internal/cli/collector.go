@@ -8,23 +8,27 @@ import (
 	"sync"
 )
 
-// A command decodes many times what it keeps. Up to roomyHeap the collector may let the heap
-// grow to five times what is live, which halves its work. Above that it allows only a third more.
+// A command decodes many times what it keeps, and most of a collection's cost is in what is kept. So the heap
+// may grow to five times that, but beyond roomyMemory only by a third.
 const (
-	roomyHeap               = 150 << 20
-	leastGrowth, mostGrowth = 33, 400 // percent
+	roomyMemory = 200 << 20
+	mostGrowth  = 400 // percent
+	// runtimeMemory is for what the limit counts beside the heap.
+	runtimeMemory = 16 << 20
 )
 
-var pacing sync.Once
-
-// paceCollector sets the collector's pace anew after each of its runs, unless the user has set one.
-func paceCollector() {
-	if os.Getenv("GOGC") != "" {
-		return
+// paceCollector sets the collector's pace, unless the user has.
+var paceCollector = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(mostGrowth)
+		followLiveHeap()
 	}
+})
+
+// followLiveHeap sets the limit anew after each collection.
+func followLiveHeap() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	growth := int(100*roomyHeap/max(live[0].Value.Uint64(), 1<<20)) - 100
-	debug.SetGCPercent(min(max(growth, leastGrowth), mostGrowth))
-	runtime.AddCleanup(new(*int), func(struct{}) { paceCollector() }, struct{}{})
+	debug.SetMemoryLimit(max(roomyMemory, int64(live[0].Value.Uint64())*4/3+runtimeMemory))
+	runtime.AddCleanup(new(*int), func(struct{}) { followLiveHeap() }, struct{}{})
 }

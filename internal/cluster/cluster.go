@@ -107,17 +107,17 @@ func (r *clusterReader) checks(namespaces ...string) []check {
 	template := func(o *appsv1.DaemonSet) *kuberules.Pod { return kuberules.NewTemplate(&o.Spec.Template) }
 	setNode := func(_, name string, node *kuberules.Node) { c.SetNode(name, node) }
 	all := []check{
-		{trimmed("nodes", core.Nodes(), kuberules.NewNode, setNode), "that pods fit a node"},
+		{trimmed(core, "", "nodes", kuberules.NewNode, setNode), "that pods fit a node"},
 		// Those of every namespace take room on the nodes.
-		{trimmed("daemonsets", r.client.AppsV1().DaemonSets(""), template, r.setDaemon), "that pods fit beside DaemonSets"},
+		{trimmed(r.client.AppsV1(), "", "daemonsets", template, r.setDaemon), "that pods fit beside DaemonSets"},
 	}
 	for _, namespace := range namespaces {
 		all = append(all, []check{
-			{trimmed("limitranges", core.LimitRanges(namespace), kuberules.NewLimitRange, c.SetLimitRange), "that targets fit LimitRanges"},
-			{trimmed("resourcequotas", core.ResourceQuotas(namespace), kuberules.NewQuota, c.SetQuota), "that targets fit ResourceQuotas"},
-			{trimmed("horizontalpodautoscalers", r.client.AutoscalingV2().HorizontalPodAutoscalers(namespace),
+			{trimmed(core, namespace, "limitranges", kuberules.NewLimitRange, c.SetLimitRange), "that targets fit LimitRanges"},
+			{trimmed(core, namespace, "resourcequotas", kuberules.NewQuota, c.SetQuota), "that targets fit ResourceQuotas"},
+			{trimmed(r.client.AutoscalingV2(), namespace, "horizontalpodautoscalers",
 				kuberules.NewHPA, c.SetHPA), "for conflicts with HorizontalPodAutoscalers"},
-			{ifAllowed{trimmed("poddisruptionbudgets", r.client.PolicyV1().PodDisruptionBudgets(namespace), kuberules.NewBudget, c.SetBudget)},
+			{ifAllowed{trimmed(r.client.PolicyV1(), namespace, "poddisruptionbudgets", kuberules.NewBudget, c.SetBudget)},
 				"for disruption budgets that keep a failing pod from being replaced"},
 			{newScaledObjects(r.client, namespace, c), "for KEDA ScaledObjects that have no HorizontalPodAutoscaler"},
 			{r.namespaces(namespace), "for annotations and labels on namespaces"},
@@ -127,11 +127,11 @@ func (r *clusterReader) checks(namespaces ...string) []check {
 }
 
 // trimmed is an optional feed that hands set each object trimmed, and nil when it is gone.
-func trimmed[T mirror.Object, L mirror.List, V any](
-	resource string, client mirror.Client[L], trim func(T) *V, set func(namespace, name string, value *V),
+func trimmed[S, V any, T mirror.Message[S]](
+	group mirror.Group, namespace, resource string, trim func(T) *V, set func(namespace, name string, value *V),
 ) feed {
 	return mirror.Mirror[T]{
-		Name: resource, Source: mirror.Typed[T](client), Optional: true,
+		Source: mirror.BuiltIn[S, T](group, namespace, resource), Optional: true,
 		Put:  func(object T) { set(object.GetNamespace(), object.GetName(), trim(object)) },
 		Drop: func(key types.NamespacedName) { set(key.Namespace, key.Name, nil) },
 	}

@@ -27,7 +27,7 @@ type feed interface {
 // current until ctx ends. It returns once the cache is full.
 func (c *Cache) Start(ctx context.Context, client kube.Client, namespace string) error {
 	var group errgroup.Group
-	group.SetLimit(2) // each holds a page of whole objects
+	group.SetLimit(2) // each may have a page in its buffers
 	for _, f := range c.feeds(client, namespace) {
 		group.Go(func() error { return f.Start(ctx) })
 	}
@@ -62,7 +62,7 @@ func (c *Cache) health(resource string) func(error) {
 
 func (c *Cache) evictions(client kube.Client, namespace string) feed {
 	return mirror.Mirror[*corev1.Event]{
-		Name: "events", Source: mirror.Typed[*corev1.Event](client.CoreV1().Events(namespace)), FieldSelector: "reason=Evicted",
+		Source: mirror.BuiltIn[corev1.Event](client.CoreV1(), namespace, "events"), FieldSelector: "reason=Evicted",
 		Optional: true, Put: c.putEviction, Drop: func(types.NamespacedName) {},
 	}
 }
@@ -71,21 +71,21 @@ func (c *Cache) feeds(client kube.Client, namespace string) []feed {
 	apps, batch, core := client.AppsV1(), client.BatchV1(), client.CoreV1()
 	return []feed{
 		mirror.Mirror[*corev1.Pod]{
-			Name: "pods", Source: mirror.Typed[*corev1.Pod](core.Pods(namespace)), Put: c.putPod, Drop: c.dropPod, Health: c.health("pods"),
+			Source: mirror.BuiltIn[corev1.Pod](core, namespace, "pods"), Put: c.putPod, Drop: c.dropPod, Health: c.health("pods"),
 			PutLast: true, // its last state may tell of a kill
 		},
-		controllers(c, kuberules.Deployment, "deployments", apps.Deployments(namespace), deploymentParts),
-		controllers(c, kuberules.ReplicaSet, "replicasets", apps.ReplicaSets(namespace), replicaSetParts),
-		controllers(c, kuberules.StatefulSet, "statefulsets", apps.StatefulSets(namespace), statefulSetParts),
-		controllers(c, kuberules.DaemonSet, "daemonsets", apps.DaemonSets(namespace), daemonSetParts),
-		controllers(c, kuberules.ReplicationController, "replicationcontrollers", core.ReplicationControllers(namespace),
+		controllers(c, kuberules.Deployment, apps, namespace, "deployments", deploymentParts),
+		controllers(c, kuberules.ReplicaSet, apps, namespace, "replicasets", replicaSetParts),
+		controllers(c, kuberules.StatefulSet, apps, namespace, "statefulsets", statefulSetParts),
+		controllers(c, kuberules.DaemonSet, apps, namespace, "daemonsets", daemonSetParts),
+		controllers(c, kuberules.ReplicationController, core, namespace, "replicationcontrollers",
 			func(o *corev1.ReplicationController) parts {
 				return parts{
 					template: o.Spec.Template, selector: &metav1.LabelSelector{MatchLabels: o.Spec.Selector}, replicas: o.Spec.Replicas,
 				}
 			}),
-		controllers(c, kuberules.Job, "jobs", batch.Jobs(namespace), jobParts),
-		controllers(c, kuberules.CronJob, "cronjobs", batch.CronJobs(namespace), cronJobParts),
+		controllers(c, kuberules.Job, batch, namespace, "jobs", jobParts),
+		controllers(c, kuberules.CronJob, batch, namespace, "cronjobs", cronJobParts),
 	}
 }
 
@@ -136,12 +136,12 @@ func daemonSetParts(o *appsv1.DaemonSet) parts {
 	}
 }
 
-func controllers[T mirror.Object, L mirror.List](c *Cache, kind, resource string, client mirror.Client[L], pick func(T) parts) feed {
+func controllers[S any, T mirror.Message[S]](c *Cache, kind string, group mirror.Group, namespace, resource string, pick func(T) parts) feed {
 	ref := func(key types.NamespacedName) kuberules.Ref {
 		return kuberules.Ref{Namespace: key.Namespace, Kind: kind, Name: key.Name}
 	}
 	return mirror.Mirror[T]{
-		Name: resource, Source: mirror.Typed[T](client), Health: c.health(resource),
+		Source: mirror.BuiltIn[S, T](group, namespace, resource), Health: c.health(resource),
 		Drop: func(key types.NamespacedName) { c.dropController(ref(key)) },
 		Put: func(object T) {
 			c.putController(ref(mirror.Key(object)), kuberules.OwnerOf(object), newSpec(object, pick(object)))

@@ -25,7 +25,7 @@ type namespaceFeed struct {
 
 func (r *clusterReader) namespaces(name string) feed {
 	f := namespaceFeed{client: r.client, name: name, Mirror: mirror.Mirror[*corev1.Namespace]{
-		Name: "namespaces", Source: mirror.Typed[*corev1.Namespace](r.client.CoreV1().Namespaces()), Optional: true,
+		Source: mirror.BuiltIn[corev1.Namespace](r.client.CoreV1(), "", "namespaces"), Optional: true,
 		Put:  r.putNamespace,
 		Drop: func(key types.NamespacedName) { r.cluster.SetNamespace(key.Name, nil) },
 	}}
@@ -42,7 +42,7 @@ func (f namespaceFeed) List(ctx context.Context) error {
 	}
 	namespace, err := f.client.CoreV1().Namespaces().Get(ctx, f.name, metav1.GetOptions{})
 	if err != nil {
-		return &mirror.ListError{Resource: f.Name, Err: err}
+		return &mirror.ListError{Resource: "namespaces", Err: err}
 	}
 	f.Put(namespace)
 	return nil
@@ -70,7 +70,7 @@ func (f ifAllowed) List(ctx context.Context) error {
 func (r *clusterReader) neighbours(namespace string) feed {
 	counted := map[types.NamespacedName]*kuberules.Pod{}
 	return mirror.Mirror[*corev1.Pod]{
-		Name: "pods", Source: mirror.Typed[*corev1.Pod](r.client.CoreV1().Pods("")), Optional: true,
+		Source: mirror.BuiltIn[corev1.Pod](r.client.CoreV1(), "", "pods"), Optional: true,
 		FieldSelector: fields.OneTermNotEqualSelector("metadata.namespace", namespace).String(),
 		Put: func(object *corev1.Pod) {
 			if key := mirror.Key(object); key.Namespace != namespace {
@@ -90,7 +90,7 @@ func (r *clusterReader) neighbours(namespace string) feed {
 func (r *clusterReader) scaleUps(namespace string) feed {
 	const reason = "TriggeredScaleUp"
 	return mirror.Mirror[*corev1.Event]{
-		Name: "events", Source: mirror.Typed[*corev1.Event](r.client.CoreV1().Events(namespace)), FieldSelector: "reason=" + reason, Optional: true,
+		Source: mirror.BuiltIn[corev1.Event](r.client.CoreV1(), namespace, "events"), FieldSelector: "reason=" + reason, Optional: true,
 		Put:  func(*corev1.Event) { r.cluster.NoteScaleUp() },
 		Drop: func(types.NamespacedName) {},
 	}
@@ -112,7 +112,7 @@ func (c kedaClient) Get() *rest.Request { return c.Interface.Get().AbsPath(kedaP
 func newScaledObjects(client kube.Client, namespace string, rules *kuberules.Cluster) feed {
 	const resource = "scaledobjects"
 	return scaledObjectFeed{client: client, Mirror: mirror.Mirror[mirror.Decoded[*kuberules.ScaledObject]]{
-		Name: resource, Source: mirror.Custom[kuberules.ScaledObject](kedaClient{client.CoreV1().RESTClient()}, namespace, resource), Optional: true,
+		Source: mirror.Custom[kuberules.ScaledObject](kedaClient{client.CoreV1().RESTClient()}, namespace, resource), Optional: true,
 		Put: func(object mirror.Decoded[*kuberules.ScaledObject]) { // as far as it could be decoded
 			rules.SetScaledObject(object.GetNamespace(), object.GetName(), kuberules.NewScaledObject(object.Value))
 		},

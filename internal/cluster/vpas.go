@@ -19,7 +19,7 @@ func ListVPAs(ctx context.Context, config *rest.Config, namespace string, visit 
 		return err
 	}
 	return mirror.Mirror[mirror.Decoded[*vpav1.VerticalPodAutoscaler]]{
-		Name: resource, Source: mirror.Custom[vpav1.VerticalPodAutoscaler](client.RESTClient(), namespace, resource),
+		Source: mirror.Custom[vpav1.VerticalPodAutoscaler](client.RESTClient(), namespace, resource),
 		Put: func(object mirror.Decoded[*vpav1.VerticalPodAutoscaler]) {
 			visit(object.Value, object.Err)
 		},

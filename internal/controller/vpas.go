@@ -21,8 +21,8 @@ type decodedVPA = mirror.Decoded[*vpav1.VerticalPodAutoscaler]
 
 func (c *Controller) vpaMirror() mirror.Mirror[decodedVPA] {
 	return mirror.Mirror[decodedVPA]{
-		Name: served.Resource, Source: mirror.Custom[vpav1.VerticalPodAutoscaler](c.API, c.Namespace, served.Resource),
-		Put: c.putVPA, Drop: c.dropVPA,
+		Source: mirror.Custom[vpav1.VerticalPodAutoscaler](c.API, c.Namespace, served.Resource),
+		Put:    c.putVPA, Drop: c.dropVPA,
 		Health: func(err error) { c.Probes.Listed(served.Resource, err) },
 	}
 }

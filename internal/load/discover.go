@@ -38,7 +38,7 @@ func (r *Reader) findPrometheus(ctx context.Context) ([]service, error) {
 		{"app.kubernetes.io/name": "prometheus"},
 		{"app": "prometheus"},
 	}
-	services, err := List[*corev1.Service](ctx, "services", r.Client.CoreV1().Services(metav1.NamespaceAll))
+	services, err := List[corev1.Service](ctx, r.Client.CoreV1(), metav1.NamespaceAll, "services")
 	var found []service
 	for _, s := range services {
 		rank := slices.IndexFunc(known, func(set labels.Set) bool { return set.AsSelector().Matches(labels.Set(s.Labels)) })

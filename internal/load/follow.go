@@ -78,7 +78,7 @@ func (s *Scope) watch(ctx context.Context) error {
 	c := s.changes
 	if s.vpasErr == nil {
 		vpas := mirror.Mirror[mirror.Decoded[*vpav1.VerticalPodAutoscaler]]{
-			Name: vpaResource, Source: mirror.Custom[vpav1.VerticalPodAutoscaler](s.vpaClient, s.Namespace, vpaResource),
+			Source: mirror.Custom[vpav1.VerticalPodAutoscaler](s.vpaClient, s.Namespace, vpaResource),
 			Put: func(object mirror.Decoded[*vpav1.VerticalPodAutoscaler]) {
 				c.putVPA(mirror.Key(object), newVPA(object.Value, object.Err))
 			},

@@ -195,19 +195,16 @@ func (r *Reader) Labels(w *cluster.Workload) map[string]string {
 	return all
 }
 
-// List returns all objects of a built-in resource, as in List[*corev1.Node](ctx, "nodes", client.Nodes()).
-func List[T mirror.Object, L mirror.List](ctx context.Context, resource string, client mirror.Client[L]) ([]T, error) {
-	var all []T
-	err := mirror.Mirror[T]{Name: resource, Source: mirror.Typed[T](client), Put: func(object T) { all = append(all, object) }}.List(ctx)
+// List returns all objects of a built-in resource, as in List[corev1.Node](ctx, client.CoreV1(), "", "nodes").
+func List[S any, T mirror.Message[S]](ctx context.Context, group mirror.Group, namespace, resource string) (all []T, err error) {
+	err = mirror.Mirror[T]{Source: mirror.BuiltIn[S, T](group, namespace, resource), Put: func(object T) { all = append(all, object) }}.List(ctx)
 	return all, err
 }
 
 // ListIn is List for each of a reader's namespaces. It goes on past an error, and returns the first.
-func ListIn[T mirror.Object, L mirror.List, C mirror.Client[L]](
-	ctx context.Context, r *Reader, resource string, client func(namespace string) C,
-) (all []T, err error) {
+func ListIn[S any, T mirror.Message[S]](ctx context.Context, r *Reader, group mirror.Group, resource string) (all []T, err error) {
 	err = r.inEachNamespace(func(namespace string) error {
-		some, err := List[T, L](ctx, resource, client(namespace))
+		some, err := List[S, T](ctx, group, namespace, resource)
 		all = append(all, some...)
 		return err
 	})

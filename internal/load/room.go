@@ -19,7 +19,7 @@ func (s *Scope) CountNeighbours(ctx context.Context) {
 	s.progress("Reading the pods of other namespaces")
 	defer s.progress("")
 	err := mirror.Mirror[*corev1.Pod]{
-		Name: "pods", Source: mirror.Typed[*corev1.Pod](s.Client.CoreV1().Pods(metav1.NamespaceAll)),
+		Source:        mirror.BuiltIn[corev1.Pod](s.Client.CoreV1(), metav1.NamespaceAll, "pods"),
 		FieldSelector: fields.OneTermNotEqualSelector("metadata.namespace", s.Namespace).String(),
 		Put: func(pod *corev1.Pod) {
 			if pod.Namespace != s.Namespace {

@@ -84,13 +84,12 @@ func (v *VPA) Open(overrides engine.Flags, snapshot *engine.Snapshot) (*engine.O
 	return engine.Open(v.Object(), v.Checkpoints, overrides, snapshot)
 }
 
-// decode keeps no histograms in upstream's format where our own state says the same.
+// decode leaves out the histograms in upstream's format where our own state says the same.
 func decode(stored checkpoint.Stored) engine.Stored {
-	decoded := feed.Checkpoint(stored)
-	if contents := &decoded.Contents; contents.State != nil && !contents.Stale {
-		contents.Usage.CPU, contents.Usage.MemoryPeaks = nil, nil
+	if state := stored.CurrentState(); state != nil {
+		return engine.Stored{Container: stored.Key.Container, Contents: checkpoint.Contents{State: state}}
 	}
-	return decoded
+	return feed.Checkpoint(stored)
 }
 
 func (v *VPA) putCheckpoint(stored checkpoint.Stored) {

@@ -2,7 +2,6 @@
 package metricsapi
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
+	"github.com/rightsizer/rightsizer/internal/apilist"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/metricsource/observed"
 )
@@ -69,7 +69,7 @@ func (a *API) Read(ctx context.Context, emit func(observed.Sample)) error {
 	}
 	if err == nil {
 		defer body.Close()
-		err = readPodMetrics(bufio.NewReaderSize(body, 32<<10), emit)
+		err = readPodMetrics(body, emit)
 	}
 	if err != nil {
 		return fmt.Errorf("reading the metrics API: %w", err)
@@ -77,55 +77,31 @@ func (a *API) Read(ctx context.Context, emit func(observed.Sample)) error {
 	return nil
 }
 
-func readPodMetrics(body *bufio.Reader, emit func(observed.Sample)) error {
-	if start, _ := body.Peek(len(protobufMagic)); string(start) == protobufMagic {
-		return readProtobuf(body, emit)
-	}
-	return eachItem(body, func(pod *podMetrics) {
+func readPodMetrics(body io.Reader, emit func(observed.Sample)) error {
+	_, err := apilist.Read(body, func(item apilist.Item) error {
+		if item.Protobuf {
+			readProtobufPod(item.Data, emit)
+			return nil
+		}
+		pod, err := decodeJSON[podMetrics](item)
 		for _, c := range pod.Containers {
 			emit(observed.Sample{
 				Namespace: pod.Metadata.Namespace, Pod: pod.Metadata.Name, Container: c.Name,
 				Time: time.Time(pod.Timestamp), CPU: c.Usage.CPU.float(), Memory: c.Usage.Memory.float(),
 			})
 		}
+		return err
 	})
+	return err
 }
 
-// eachItem decodes the items of a JSON list one by one. A field of the wrong type is left empty.
-func eachItem[T any](body io.Reader, visit func(*T)) error {
-	decoder := json.NewDecoder(body)
-	if token, err := decoder.Token(); err != nil || token != json.Delim('{') {
-		return errors.Join(errors.New("the answer is not a JSON object"), err)
+// decodeJSON leaves a field of the wrong type empty.
+func decodeJSON[T any](item apilist.Item) (value T, err error) {
+	err = json.Unmarshal(item.Data, &value)
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped {
+		return value, nil
 	}
-	for decoder.More() {
-		key, err := decoder.Token()
-		if err != nil {
-			return err
-		}
-		if key != "items" {
-			if err := decoder.Decode(new(json.RawMessage)); err != nil {
-				return err
-			}
-			continue
-		}
-		if token, err := decoder.Token(); err != nil || token == nil {
-			return err
-		}
-		for decoder.More() {
-			var item T
-			if err := decoder.Decode(&item); err != nil {
-				if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); !mistyped {
-					return err
-				}
-			}
-			visit(&item)
-		}
-		if _, err := decoder.Token(); err != nil {
-			return err
-		}
-	}
-	_, err := decoder.Token()
-	return err
+	return value, err
 }
 
 // amount is a quantity that may be missing or malformed.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
+	"github.com/rightsizer/rightsizer/internal/apilist"
 	"github.com/rightsizer/rightsizer/metricsource/observed"
 )
 
@@ -83,7 +84,11 @@ func (e *External) readPod(ctx context.Context, pod ExternalPod) (samples map[st
 			Param("labelSelector", strings.TrimPrefix(pod.Selector+",pod="+pod.Name, ",")).SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
 		if err == nil {
 			defer body.Close()
-			err = eachItem(body, func(v *externalValue) {
+			_, err = apilist.Read(body, func(item apilist.Item) error {
+				v, err := decodeJSON[externalValue](item)
+				if err != nil {
+					return err
+				}
 				name := v.Labels[e.config.ContainerLabel]
 				if samples[name] == nil {
 					samples[name] = &observed.Sample{
@@ -94,6 +99,7 @@ func (e *External) readPod(ctx context.Context, pod ExternalPod) (samples map[st
 				if value := field(samples[name]); math.IsNaN(*value) || v.Value.float() > *value {
 					*value = v.Value.float()
 				}
+				return nil
 			})
 		}
 		if err != nil {

@@ -1,12 +1,7 @@
 package metricsapi
 
 import (
-	"bufio"
-	"encoding/binary"
-	"errors"
-	"io"
 	"iter"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -14,53 +9,14 @@ import (
 	"github.com/rightsizer/rightsizer/metricsource/observed"
 )
 
-// The generated code can only decode a whole list, which for 150,000 pods is
-// several times the size of everything else that the recommender holds. These
-// are the fields that are read as the answer streams in.
+// The generated code would allocate a map for each container and for each pod's labels. These are the fields that are read.
 const (
-	protobufMagic = "k8s\x00"
-	maxItem       = 1 << 20
-
-	envelopeRaw                              = 2       // runtime.Unknown
-	listItems                                = 2       // PodMetricsList
 	podMetadata, podTimestamp, podContainers = 1, 2, 4 // PodMetrics
 	metaName, metaNamespace                  = 1, 3    // ObjectMeta
 	containerName, containerUsage            = 1, 2    // ContainerMetrics
 	entryKey, entryValue                     = 1, 2    // of a map
 	quantityText                             = 1       // Quantity
 )
-
-var errProtobuf = errors.New("the answer is not a protobuf list of pod metrics")
-
-func readProtobuf(body *bufio.Reader, emit func(observed.Sample)) error {
-	if _, err := body.Discard(len(protobufMagic)); err != nil {
-		return err
-	}
-	var item []byte
-	for inList, left := false, 0; !inList || left > 0; {
-		tag, tagErr := binary.ReadUvarint(body)
-		size, sizeErr := binary.ReadUvarint(body)
-		if err := errors.Join(tagErr, sizeErr); err != nil {
-			return err
-		}
-		field, kind := protowire.DecodeTag(tag)
-		if !inList && field == envelopeRaw && kind == protowire.BytesType && size < 1<<31 {
-			inList, left = true, int(size)
-			continue
-		}
-		if kind != protowire.BytesType || size > maxItem {
-			return errProtobuf
-		}
-		item = slices.Grow(item[:0], int(size))[:size]
-		if _, err := io.ReadFull(body, item); err != nil {
-			return err
-		}
-		if left -= protowire.SizeVarint(tag) + protowire.SizeBytes(len(item)); inList && field == listItems {
-			readProtobufPod(item, emit)
-		}
-	}
-	return nil
-}
 
 func readProtobufPod(pod []byte, emit func(observed.Sample)) {
 	meta := protobufField(pod, podMetadata)

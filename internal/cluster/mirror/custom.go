@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+
+	"github.com/rightsizer/rightsizer/internal/apilist"
 )
 
 // Custom is the source of a custom resource of the struct type S. client is the
@@ -20,28 +22,11 @@ func Custom[S any, T interface {
 	Object
 }](client rest.Interface, namespace, resource string) Source[Decoded[T]] {
 	request := func(options metav1.ListOptions) *rest.Request {
-		return client.Get().Namespace(namespace).Resource(resource).SetHeader("Accept", runtime.ContentTypeJSON).
-			SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+		return get(client, namespace, resource, options).SetHeader("Accept", runtime.ContentTypeJSON)
 	}
 	return Source[Decoded[T]]{
-		list: func(ctx context.Context, options metav1.ListOptions, put func(Decoded[T])) (metav1.ListMeta, error) {
-			var page struct {
-				Metadata metav1.ListMeta  `json:"metadata"`
-				Items    []jsontext.Value `json:"items"`
-			}
-			result := request(options).Do(ctx)
-			if err := result.Error(); err != nil {
-				return page.Metadata, err
-			}
-			body, _ := result.Raw()
-			if err := json.Unmarshal(body, &page, trusting); err != nil {
-				return page.Metadata, err
-			}
-			for _, item := range page.Items {
-				put(Decode[S, T](item))
-			}
-			return page.Metadata, nil
-		},
+		resource: resource,
+		list:     lister(request, func(item apilist.Item) (Decoded[T], error) { return Decode[S, T](item.Data), nil }),
 		watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
 			body, err := request(options).Stream(ctx)

@@ -1,7 +1,7 @@
 // Package mirror follows a Kubernetes resource without holding its objects.
 //
 // Where the API server cannot stream lists, an informer reads a whole list into
-// memory before any of it can be trimmed. A Mirror lists in small pages and hands
+// memory before any of it can be trimmed. A Mirror lists in pages and hands
 // each object on at once. At 10,000 workloads that takes an eleventh of the
 // memory: see docs/architecture.md.
 package mirror
@@ -38,7 +38,6 @@ type Object interface {
 // Mirror tells Put and Drop about every change to one resource. It calls them
 // one at a time, and may put an object again that has not changed.
 type Mirror[T Object] struct {
-	Name                         string // the resource's plural, for messages
 	Source                       Source[T]
 	LabelSelector, FieldSelector string
 	// Optional makes Start give up waiting when the resource is forbidden or not served.
@@ -84,7 +83,7 @@ func (m Mirror[T]) list(ctx context.Context, put func(T)) (version string, err e
 		page, err := m.Source.list(pageCtx, options, put)
 		cancel()
 		if err != nil {
-			return "", &ListError{Resource: m.Name, Err: err}
+			return "", &ListError{Resource: m.Source.resource, Err: err}
 		}
 		if page.Continue == "" {
 			return page.ResourceVersion, nil
@@ -118,7 +117,7 @@ type follower[T Object] struct {
 
 func (f *follower[T]) run(ctx context.Context) {
 	lister := &cache.ListWatch{ListWithContextFunc: f.listWhenAllowed, WatchFuncWithContext: f.watch}
-	options := cache.ReflectorOptions{Name: f.Name, TypeDescription: f.Name}
+	options := cache.ReflectorOptions{Name: f.Source.resource, TypeDescription: f.Source.resource}
 	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(lister, f), nil, f, options).RunWithContext(ctx)
 }
 
@@ -167,7 +166,7 @@ func (f *follower[T]) watch(ctx context.Context, options metav1.ListOptions) (wa
 	watcher, err := f.Source.watch(ctx, options)
 	f.watchErr = nil
 	if err != nil {
-		f.watchErr = fmt.Errorf("watching %s: %w", f.Name, err)
+		f.watchErr = fmt.Errorf("watching %s: %w", f.Source.resource, err)
 	}
 	f.health(f.watchErr)
 	return watcher, err
@@ -196,7 +195,7 @@ func (f *follower[T]) IsWatchListSemanticsUnSupported() bool { return true }
 func (f *follower[T]) Add(item any) error {
 	object, ok := item.(T)
 	if !ok {
-		return fmt.Errorf("watching %s: got a %T", f.Name, item)
+		return fmt.Errorf("watching %s: got a %T", f.Source.resource, item)
 	}
 	f.put(object)
 	return nil

@@ -46,20 +46,23 @@ func (s *server) with(do func()) {
 	do()
 }
 
-func (s *server) List(_ context.Context, options metav1.ListOptions) (*corev1.PodList, error) {
+func (s *server) list(_ context.Context, options metav1.ListOptions, put func(*corev1.Pod)) (metav1.ListMeta, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lists = append(s.lists, options)
 	from, _ := strconv.Atoi(options.Continue)
 	to := min(from+int(options.Limit), len(s.names))
-	page := &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}}
+	page := metav1.ListMeta{ResourceVersion: "1"}
+	if s.listErr != nil {
+		return page, s.listErr
+	}
 	if to < len(s.names) {
 		page.Continue = strconv.Itoa(to)
 	}
 	for _, name := range s.names[from:to] {
-		page.Items = append(page.Items, *pod(name))
+		put(pod(name))
 	}
-	return page, s.listErr
+	return page, nil
 }
 
 func (s *server) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
@@ -71,7 +74,7 @@ func (s *server) Watch(context.Context, metav1.ListOptions) (watch.Interface, er
 
 func (s *server) mirror() Mirror[*corev1.Pod] {
 	return Mirror[*corev1.Pod]{
-		Name: "pods", Source: Typed[*corev1.Pod](s), PutLast: true,
+		Source: Source[*corev1.Pod]{resource: "pods", list: s.list, watch: s.Watch}, PutLast: true,
 		Put:    func(p *corev1.Pod) { s.with(func() { s.events = append(s.events, "+"+p.Name) }) },
 		Drop:   func(key types.NamespacedName) { s.with(func() { s.events = append(s.events, "-"+key.Name) }) },
 		Health: func(err error) { s.with(func() { s.health = err }) },

@@ -2,51 +2,73 @@ package mirror
 
 import (
 	"context"
-	"fmt"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+
+	"github.com/rightsizer/rightsizer/internal/apilist"
 )
 
 // Source lists and watches one resource.
 type Source[T Object] struct {
-	list  func(context.Context, metav1.ListOptions, func(T)) (metav1.ListMeta, error)
-	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+	resource string
+	list     func(context.Context, metav1.ListOptions, func(T)) (metav1.ListMeta, error)
+	watch    func(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// List is a list of API objects.
-type List interface {
-	runtime.Object
-	metav1.ListInterface
+// Group is the generated client of an API group.
+type Group interface{ RESTClient() rest.Interface }
+
+// Message is a pointer to the struct type S of a built-in resource.
+type Message[S any] interface {
+	*S
+	Object
+	Unmarshal(protobuf []byte) error
 }
 
-// Client is the reading half of a generated client whose lists are of type L.
-type Client[L List] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-// Typed is the source of a built-in resource, as in
-// Typed[*corev1.Pod](clientset.CoreV1().Pods("")).
-func Typed[T Object, L List](client Client[L]) Source[T] {
+// BuiltIn is the source of a built-in resource, as in BuiltIn[corev1.Pod](client.CoreV1(), "", "pods").
+func BuiltIn[S any, T Message[S]](group Group, namespace, resource string) Source[T] {
+	request := func(options metav1.ListOptions) *rest.Request {
+		return get(group.RESTClient(), namespace, resource, options)
+	}
+	decode := func(item apilist.Item) (T, error) {
+		object := T(new(S))
+		if item.Protobuf {
+			return object, object.Unmarshal(item.Data)
+		}
+		return object, json.Unmarshal(item.Data, object)
+	}
 	return Source[T]{
-		watch: client.Watch,
-		list: func(ctx context.Context, options metav1.ListOptions, put func(T)) (metav1.ListMeta, error) {
-			page, err := client.List(ctx, options)
-			if err != nil {
-				return metav1.ListMeta{}, err
-			}
-			err = meta.EachListItem(page, func(item runtime.Object) error {
-				object, ok := item.(T)
-				if !ok {
-					return fmt.Errorf("got a %T", item)
-				}
-				put(object)
-				return nil
-			})
-			return metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()}, err
+		resource: resource, list: lister(request, decode),
+		watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.Watch = true
+			return request(options).Watch(ctx)
 		},
+	}
+}
+
+func get(client rest.Interface, namespace, resource string, options metav1.ListOptions) *rest.Request {
+	return client.Get().Namespace(namespace).Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+// lister returns a function that reads a page, and holds one of its objects at a time.
+func lister[T Object](
+	request func(metav1.ListOptions) *rest.Request, decode func(apilist.Item) (T, error),
+) func(context.Context, metav1.ListOptions, func(T)) (metav1.ListMeta, error) {
+	return func(ctx context.Context, options metav1.ListOptions, put func(T)) (metav1.ListMeta, error) {
+		body, err := request(options).Stream(ctx)
+		if err != nil {
+			return metav1.ListMeta{}, err
+		}
+		defer body.Close()
+		return apilist.Read(body, func(item apilist.Item) error {
+			object, err := decode(item)
+			if err == nil {
+				put(object)
+			}
+			return err
+		})
 	}
 }

@@ -160,7 +160,7 @@ func (a api) podMetrics(ctx context.Context) (int, error) {
 
 func (a api) components(ctx context.Context) (all []component, err error) {
 	err = mirror.Mirror[*appsv1.Deployment]{
-		Name: "deployments", Source: mirror.Typed[*appsv1.Deployment](a.AppsV1().Deployments("")),
+		Source: mirror.BuiltIn[appsv1.Deployment](a.AppsV1(), "", "deployments"),
 		Put: func(d *appsv1.Deployment) {
 			if c, ok := newComponent(d); ok {
 				all = append(all, c)
@@ -172,7 +172,7 @@ func (a api) components(ctx context.Context) (all []component, err error) {
 
 func (a api) kubelets(ctx context.Context) (all []kubelet, err error) {
 	err = mirror.Mirror[*corev1.Node]{
-		Name: "nodes", Source: mirror.Typed[*corev1.Node](a.CoreV1().Nodes()),
+		Source: mirror.BuiltIn[corev1.Node](a.CoreV1(), "", "nodes"),
 		Put: func(n *corev1.Node) {
 			all = append(all, kubelet{n.Name, n.Status.NodeInfo.KubeletVersion, kuberules.NewNode(n).CgroupBug})
 		},

@@ -103,11 +103,11 @@ func (r *run) send(w *write) error {
 
 // namespaceWrites has the scope's namespaces that have a pin. If those cannot be read, a pin that stays shows in the VPAs' status.
 func (r *run) namespaceWrites(ctx context.Context) (writes []*write) {
-	client := r.scope.Client.CoreV1().Namespaces()
+	core := r.scope.Client.CoreV1()
 	var all []*corev1.Namespace
 	if r.scope.Namespace == "" {
-		all, _ = load.List[*corev1.Namespace](ctx, "namespaces", client)
-	} else if namespace, err := client.Get(ctx, r.scope.Namespace, metav1.GetOptions{}); err == nil {
+		all, _ = load.List[corev1.Namespace](ctx, core, "", "namespaces")
+	} else if namespace, err := core.Namespaces().Get(ctx, r.scope.Namespace, metav1.GetOptions{}); err == nil {
 		all = append(all, namespace)
 	}
 	for _, namespace := range all {
@@ -124,9 +124,9 @@ func (r *run) namespaceWrites(ctx context.Context) (writes []*write) {
 			title:    "namespace " + namespace.Name,
 			metadata: func() *metav1.ObjectMeta { return &namespace.ObjectMeta },
 			patch: func(patch []byte) error {
-				return take(client.Patch(ctx, namespace.Name, types.MergePatchType, patch, metav1.PatchOptions{}))
+				return take(core.Namespaces().Patch(ctx, namespace.Name, types.MergePatchType, patch, metav1.PatchOptions{}))
 			},
-			reread: func() error { return take(client.Get(ctx, namespace.Name, metav1.GetOptions{})) },
+			reread: func() error { return take(core.Namespaces().Get(ctx, namespace.Name, metav1.GetOptions{})) },
 		})
 	}
 	return writes

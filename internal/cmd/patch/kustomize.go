@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/rightsizer/rightsizer/internal/cmd/checkout"
 )
@@ -23,7 +22,7 @@ func (kustomize) Single(plan *Plan) ([]byte, error) {
 	c := newComponent()
 	var patches []byte
 	for _, piece := range plan.pieces() {
-		patch, err := yaml.Marshal(piece.body)
+		patch, err := toYAML(piece.body)
 		if err != nil {
 			return nil, err
 		}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/rightsizer/rightsizer/internal/kuberules/names"
 	"github.com/rightsizer/rightsizer/internal/yamledit"
@@ -79,8 +79,23 @@ func (p piece) file() ([]byte, error) {
 
 // marked returns a value as YAML under the mark.
 func marked[T any](value T) ([]byte, error) {
-	text, err := yaml.Marshal(value)
+	text, err := toYAML(value)
 	return append([]byte(mark), text...), err
+}
+
+// toYAML follows the value's JSON tags. sigs.k8s.io/yaml gives the same text, but reads the JSON with its much slower YAML parser.
+func toYAML[T any](value T) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var tree any
+	if err := decoder.Decode(&tree); err != nil {
+		return nil, err
+	}
+	return yaml.Marshal(tree)
 }
 
 func isMarked(text []byte) bool { return bytes.Contains(text, []byte(strings.TrimSpace(mark))) }

@@ -24,10 +24,10 @@ func (f *Fleet) readAccess(ctx context.Context, r *load.Reader) {
 	rbac := r.Client.RbacV1()
 	var a access
 	var errs [4]error
-	a.clusterRoles, errs[0] = load.List[*rbacv1.ClusterRole](ctx, "clusterroles", rbac.ClusterRoles())
-	a.clusterBindings, errs[1] = load.List[*rbacv1.ClusterRoleBinding](ctx, "clusterrolebindings", rbac.ClusterRoleBindings())
-	a.roles, errs[2] = load.ListIn[*rbacv1.Role](ctx, r, "roles", rbac.Roles)
-	a.bindings, errs[3] = load.ListIn[*rbacv1.RoleBinding](ctx, r, "rolebindings", rbac.RoleBindings)
+	a.clusterRoles, errs[0] = load.List[rbacv1.ClusterRole](ctx, rbac, "", "clusterroles")
+	a.clusterBindings, errs[1] = load.List[rbacv1.ClusterRoleBinding](ctx, rbac, "", "clusterrolebindings")
+	a.roles, errs[2] = load.ListIn[rbacv1.Role](ctx, r, rbac, "roles")
+	a.bindings, errs[3] = load.ListIn[rbacv1.RoleBinding](ctx, r, rbac, "rolebindings")
 	r.NoteListErrors(errs[:]...)
 	f.Cluster.ResizeHolders = a.resizeHolders()
 }

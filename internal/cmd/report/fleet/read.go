@@ -91,8 +91,8 @@ func newWorkload(in *load.Inventory, loaded *load.Workload, ties map[types.Names
 
 func (f *Fleet) readNodes(ctx context.Context, r *load.Reader) {
 	err := mirror.Mirror[*corev1.Node]{
-		Name: "nodes", Source: mirror.Typed[*corev1.Node](r.Client.CoreV1().Nodes()),
-		Put: func(node *corev1.Node) { f.Nodes = append(f.Nodes, packing.NewNode(node)) },
+		Source: mirror.BuiltIn[corev1.Node](r.Client.CoreV1(), "", "nodes"),
+		Put:    func(node *corev1.Node) { f.Nodes = append(f.Nodes, packing.NewNode(node)) },
 	}.List(ctx)
 	if err != nil {
 		f.Nodes = nil
@@ -101,19 +101,18 @@ func (f *Fleet) readNodes(ctx context.Context, r *load.Reader) {
 }
 
 func (f *Fleet) readGuards(ctx context.Context, r *load.Reader) {
-	budgets, volumes := r.Client.PolicyV1().PodDisruptionBudgets(""), r.Client.CoreV1().PersistentVolumes()
 	r.NoteListErrors(
 		mirror.Mirror[*policyv1.PodDisruptionBudget]{
-			Name: "poddisruptionbudgets", Source: mirror.Typed[*policyv1.PodDisruptionBudget](budgets), Put: f.Guards.AddBudget,
+			Source: mirror.BuiltIn[policyv1.PodDisruptionBudget](r.Client.PolicyV1(), "", "poddisruptionbudgets"), Put: f.Guards.AddBudget,
 		}.List(ctx),
 		mirror.Mirror[*corev1.PersistentVolume]{
-			Name: "persistentvolumes", Source: mirror.Typed[*corev1.PersistentVolume](volumes), Put: f.Guards.AddVolume,
+			Source: mirror.BuiltIn[corev1.PersistentVolume](r.Client.CoreV1(), "", "persistentvolumes"), Put: f.Guards.AddVolume,
 		}.List(ctx),
 	)
 }
 
 func (f *Fleet) readLimitRanges(ctx context.Context, r *load.Reader) {
-	ranges, err := load.ListIn[*corev1.LimitRange](ctx, r, "limitranges", r.Client.CoreV1().LimitRanges)
+	ranges, err := load.ListIn[corev1.LimitRange](ctx, r, r.Client.CoreV1(), "limitranges")
 	if err != nil {
 		r.NoteListErrors(err)
 		return
