@@ -9,9 +9,9 @@ import (
 
 	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
 	"github.com/rightsizer/rightsizer/internal/cluster/kube/kubetest"
-	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/promtest"
 )
 
@@ -113,7 +113,7 @@ func TestReportReadsKillsOrSaysThatItCouldNot(t *testing.T) {
 		if name == "bare" {
 			memory = 360 * sim.Mi
 		}
-		noticed := slices.ContainsFunc(result.ReadErrors, func(e fleet.ReadError) bool { return strings.Contains(e.What, "OOM kills") })
+		noticed := slices.ContainsFunc(result.ReadErrors, func(e load.ReadError) bool { return strings.Contains(e.What, "OOM kills") })
 		if row.Memory.Recommended.Limit != memory || noticed != (name == "bare") || (row.Confidence == "high") == noticed {
 			t.Errorf("%s: got %+v with confidence %s and the notices %v", name, row.Memory.Recommended, row.Confidence, result.ReadErrors)
 		}

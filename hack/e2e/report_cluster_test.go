@@ -21,6 +21,7 @@ import (
 	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
 	"github.com/rightsizer/rightsizer/internal/cmd/report"
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/promtest"
 )
 
@@ -83,10 +84,10 @@ func TestReportOnAClusterWithNothingInstalled(t *testing.T) {
 
 	// One live sample gives the diagnosis, and nothing to patch.
 	live := reportFrom(t, s.cli("report", "-o", "json", "--node-price=1"))
-	sameInReport(t, live.ReadErrors, []fleet.ReadError{})
+	sameInReport(t, live.ReadErrors, []load.ReadError{})
 	sameInReport(t, []float64{live.Summary.CPU.Allocated, live.Summary.Memory.Allocated, live.Summary.Cost.Saved},
 		[]float64{0.95, 0.125, 2 * 730})
-	if u := live.Usage; u.Source != fleet.FromLiveSample || !u.TooLittle || live.Summary.Verdict != report.RequestsProblem ||
+	if u := live.Usage; u.Source != load.FromLiveSample || !u.TooLittle || live.Summary.Verdict != report.RequestsProblem ||
 		live.Summary.CPU.Utilized < 0.245 || live.Summary.CPU.Utilized > 0.25 {
 		t.Errorf("got %+v and %+v", u, live.Summary)
 	}
@@ -137,7 +138,7 @@ func TestReportOnAClusterWithNothingInstalled(t *testing.T) {
 		sameInReport(t, rowOf(t, s.report("--prometheus-address="+server.URL), "web").Memory, row.Memory)
 	})
 	server.Close()
-	if down := s.report(); down.Usage.Source != fleet.FromLiveSample || len(down.ReadErrors) != 1 || down.ReadErrors[0].What != "Prometheus" {
+	if down := s.report(); down.Usage.Source != load.FromLiveSample || len(down.ReadErrors) != 1 || down.ReadErrors[0].What != "Prometheus" {
 		t.Errorf("with Prometheus down: %+v, without %v", down.Usage, down.ReadErrors)
 	}
 
@@ -156,7 +157,7 @@ func TestReportOnAClusterWithNothingInstalled(t *testing.T) {
 	for _, what := range []string{
 		"pods of all namespaces", "nodes", "deployments", "limitranges", "clusterroles", "services", "the metrics API",
 	} {
-		if !slices.ContainsFunc(partial.ReadErrors, func(u fleet.ReadError) bool {
+		if !slices.ContainsFunc(partial.ReadErrors, func(u load.ReadError) bool {
 			return strings.Contains(u.What, what) && u.Reason == "forbidden"
 		}) {
 			t.Errorf("%s are not named in %v", what, partial.ReadErrors)

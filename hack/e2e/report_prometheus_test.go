@@ -10,9 +10,9 @@ import (
 	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
 	"github.com/rightsizer/rightsizer/internal/cluster/kube/kubetest"
 	"github.com/rightsizer/rightsizer/internal/cmd/report"
-	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/promtest"
 )
 
@@ -54,7 +54,7 @@ func TestReportAndPatchFromPrometheus(t *testing.T) {
 		return runCLI(t, "", append(args, "--server="+api.URL, "--prometheus-address="+server.URL)...)
 	}
 	result, script := reportFrom(t, run("report", "-o=json")), run("patch", "-o=kubectl")
-	sameInReport(t, result.ReadErrors, []fleet.ReadError{})
+	sameInReport(t, result.ReadErrors, []load.ReadError{})
 	patches := func(t *testing.T, workload, memory string) {
 		t.Helper()
 		for line := range strings.Lines(script.stdout) {
@@ -74,7 +74,7 @@ func TestReportAndPatchFromPrometheus(t *testing.T) {
 		if row.Memory.Usage.Peak != 2000*sim.Mi || row.Memory.Recommended.Limit < 2000*sim.Mi {
 			t.Errorf("the checkpoint's peak is lost: usage %+v, recommended %+v", row.Memory.Usage, row.Memory.Recommended)
 		}
-		if cpu := row.CPU.Recommended.Request; cpu < 1 || cpu > 1.03 || row.Source != fleet.FromPrometheus {
+		if cpu := row.CPU.Recommended.Request; cpu < 1 || cpu > 1.03 || row.Source != load.FromPrometheus {
 			t.Errorf("Prometheus does not count: %v cores from %s", cpu, row.Source)
 		}
 	})

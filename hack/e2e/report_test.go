@@ -26,6 +26,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report"
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/programtest"
 )
 
@@ -138,8 +139,8 @@ func TestReportFromCheckpoints(t *testing.T) {
 		result = reportFrom(t, runCLI(t, kubeconfig, "report", "-n", s.Name, "-o", "json"))
 		sameInReport(t, runCLI(t, kubeconfig, "patch", "-n", s.Name, "-o", "kubectl", "--vpas", "--limit-ranges").status, 0)
 	})
-	sameInReport(t, result.Usage.Containers, map[fleet.Source]int{fleet.FromCheckpoints: 7, fleet.FromLiveSample: 1})
-	sameInReport(t, result.ReadErrors, []fleet.ReadError{})
+	sameInReport(t, result.Usage.Containers, map[load.Source]int{load.FromCheckpoints: 7, load.FromLiveSample: 1})
+	sameInReport(t, result.ReadErrors, []load.ReadError{})
 	sameInReport(t, result.Summary.QoS, report.QoSCount{Guaranteed: 1, Burstable: 6, BestEffort: 1})
 	sameInReport(t, findingsOf(result, func(f report.Finding) bool { return f.Severity != diagnose.Info }),
 		"BestEffort:free CopiedResources:api CopiedResources:auth CopiedResources:web EvictionRisk:api EvictionRisk:auth EvictionRisk:free "+
@@ -210,7 +211,7 @@ func TestDashboardWorksUnderUpstreamRBAC(t *testing.T) {
 	}
 	result := reportFrom(t, outcome{stdout: get("/report.json")})
 	row := rowOf(t, result, "web")
-	if row.Source != fleet.FromCheckpoints || row.Confidence != fleet.HighConfidence || row.Memory.Recommended.Limit != 600*sim.Mi ||
+	if row.Source != load.FromCheckpoints || row.Confidence != fleet.HighConfidence || row.Memory.Recommended.Limit != 600*sim.Mi ||
 		!strings.Contains(fmt.Sprint(result.ReadErrors), "horizontalpodautoscalers") {
 		t.Errorf("got %+v, without %v", row, result.ReadErrors)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/view"
 )
 
@@ -47,12 +48,12 @@ func neglected(t *testing.T) *fleet.Fleet {
 	meshed := in("shop", f.Deploy("cart", 2, "1/2Gi", "/2Gi", 0.5, 500, fleettest.Container("proxy", "1/1Gi", "/1Gi")))
 	f.UseIn(meshed, "proxy", 48, func(float64) (float64, float64) { return 0.05, 80 })
 	in("shop", f.Deploy("images", 8, "500m/600Mi", "600m/600Mi", 0.5, 500, func(p *corev1.Pod) { p.OwnerReferences = nil })).
-		Usage["app"] = fleet.Usage{Source: fleet.FromPrometheus, Periods: 100, Throttled: 31}
+		Usage["app"] = load.Usage{Source: load.FromPrometheus, Periods: 100, Throttled: 31}
 	in("shop", f.Deploy(hostile, 1, "", "", 0.1, 90))
 	for i := range 20 {
 		in("search", f.Deploy(fmt.Sprint("indexer-of-the-product-catalogue-", i), 2, "1/1Gi", "2/4Gi", 0.1+0.02*float64(i), 200+30*float64(i)))
 	}
-	f.ReadErrors = []fleet.ReadError{{What: "resourcequotas", Reason: "forbidden", Without: "recommendations may exceed a quota"}}
+	f.ReadErrors = []load.ReadError{{What: "resourcequotas", Reason: "forbidden", Without: "recommendations may exceed a quota"}}
 	f.Prometheus = "prometheus:9090"
 	f.LimitRanges, f.Cluster = map[string][]*corev1.LimitRange{}, fleet.Cluster{Version: "v1.35.0", InPlaceResize: new(true)}
 	return f.Sized(false)

@@ -57,7 +57,7 @@ func distinct(given []string) (names []string) {
 func (f *fleetFlags) config() (fleet.Config, error) {
 	c := fleet.Config{KeepCPULimits: f.keepCPULimits, Config: load.Config{
 		Flags:   engine.Flags{Sizing: f.sizing(), IgnoreNodeSize: !f.fitNodes},
-		Sources: []fleet.Source{fleet.FromPrometheus, fleet.FromCheckpoints, fleet.FromLiveSample},
+		Sources: []load.Source{load.FromPrometheus, load.FromCheckpoints, load.FromLiveSample},
 	}}
 	var errs []error
 	namespaces := distinct(strings.Split(f.namespace, ","))
@@ -77,10 +77,10 @@ func (f *fleetFlags) config() (fleet.Config, error) {
 	if c.Selector, err = labels.Parse(f.selector); err != nil {
 		errs = append(errs, fmt.Errorf("--selector=%q: %w", f.selector, err))
 	}
-	switch source := fleet.Source(strings.ToLower(f.source)); source {
+	switch source := load.Source(strings.ToLower(f.source)); source {
 	case "auto":
-	case fleet.FromPrometheus, fleet.FromCheckpoints, fleet.FromLiveSample:
-		c.Sources = []fleet.Source{source}
+	case load.FromPrometheus, load.FromCheckpoints, load.FromLiveSample:
+		c.Sources = []load.Source{source}
 	default:
 		errs = append(errs, fmt.Errorf("--source=%q: want auto, prometheus, checkpoints or live", f.source))
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/resource"
 )
 
@@ -23,8 +24,8 @@ type Result struct {
 	Problems   []Problem   `json:"problems"`
 	Unchecked  []Unchecked `json:"unchecked,omitempty"`
 	// Notes say how the workloads were found in a checkout.
-	Notes      []string          `json:"notes,omitempty"`
-	ReadErrors []fleet.ReadError `json:"readErrors"`
+	Notes      []string         `json:"notes,omitempty"`
+	ReadErrors []load.ReadError `json:"readErrors"`
 }
 
 // Verdict sums up a container: it is the severity of its worst finding, or else one of those below.
@@ -80,7 +81,7 @@ type Finding struct {
 func Run(m *Manifests, f *fleet.Fleet, grouping cluster.Grouping) *Result {
 	result := &Result{
 		APIVersion: "rightsizer/check/v1", GeneratedAt: f.Now.UTC().Truncate(time.Second), Containers: []Container{},
-		Problems: append([]Problem{}, m.problems...), ReadErrors: append([]fleet.ReadError{}, f.ReadErrors...),
+		Problems: append([]Problem{}, m.problems...), ReadErrors: append([]load.ReadError{}, f.ReadErrors...),
 	}
 	result.Unchecked, result.Notes = m.unchecked, m.notes
 	serving, checked := servingWorkloads(f), &fleet.Workload{}

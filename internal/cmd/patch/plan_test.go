@@ -16,6 +16,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
+	"github.com/rightsizer/rightsizer/internal/load"
 )
 
 func equal[T any](t *testing.T, got, want T) {
@@ -91,7 +92,7 @@ func TestPlan(t *testing.T) {
 		f.Use(web(f), 3, func(float64) (float64, float64) { return 0.5, 500 })
 	})
 	check("a live sample", "", "low confidence", none, func(f *fleettest.Fleet) {
-		web(f).Usage["app"] = fleet.Usage{Source: fleet.FromLiveSample}
+		web(f).Usage["app"] = load.Usage{Source: load.FromLiveSample}
 	})
 	check("no usage", "", "no recommendation", none, func(f *fleettest.Fleet) { f.Use(web(f), 0, nil) })
 	check("an operator's workload", "", "Kafka/main", none, func(f *fleettest.Fleet) {

@@ -12,6 +12,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/cmd/report/packing"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/view"
 )
 
@@ -42,7 +43,7 @@ type audit struct {
 	usage   fleet.Provenance
 
 	summary          Summary
-	allPods          load // serverless ones too
+	allPods          demand // serverless ones too
 	tallies          map[*fleet.Container]*tally
 	present, resized []packing.Pod // those that need a machine
 	pending          []string      // NAMESPACE/NAME of the pods without a node
@@ -81,13 +82,13 @@ type draft struct {
 func assemble(inputs []Input, options Options) draft {
 	r := draft{Report: &Report{
 		APIVersion: APIVersion, Kind: "Report", GroupBy: options.GroupBy,
-		ReadErrors: []fleet.ReadError{}, Containers: []Container{}, Findings: []Finding{},
+		ReadErrors: []load.ReadError{}, Containers: []Container{}, Findings: []Finding{},
 	}}
 	for _, in := range inputs {
 		if in.Err != nil {
 			reason := strings.TrimSuffix(in.Err.Error(), ".")
 			r.Contexts = append(r.Contexts, Context{Name: in.Context, Error: reason})
-			r.ReadErrors = append(r.ReadErrors, fleet.ReadError{What: "context " + in.Context, Reason: reason, Without: "no figure includes it"})
+			r.ReadErrors = append(r.ReadErrors, load.ReadError{What: "context " + in.Context, Reason: reason, Without: "no figure includes it"})
 			continue
 		}
 		a := &audit{
@@ -228,7 +229,7 @@ func (a *audit) cluster() fleet.Cluster {
 }
 
 // readErrors says what could not be read, and what that means for this report.
-func (a *audit) readErrors() []fleet.ReadError {
+func (a *audit) readErrors() []load.ReadError {
 	all := slices.Clone(a.ReadErrors)
 	for i, e := range all {
 		if e.What == "nodes" && a.forTeam() {
@@ -236,7 +237,7 @@ func (a *audit) readErrors() []fleet.ReadError {
 		}
 	}
 	if a.prices.Given() && a.rates == nil {
-		all = append(all, fleet.ReadError{
+		all = append(all, load.ReadError{
 			What: "the size of the nodes", Reason: "none with a fixed price was found",
 			Without: "--node-price gives no cost; pass --cpu-price and --memory-price",
 		})

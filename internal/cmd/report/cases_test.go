@@ -19,6 +19,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/internal/sizing"
 )
@@ -40,7 +41,7 @@ func TestThrottlingLeadsThoughAResizeWouldEndIt(t *testing.T) {
 	f.Deploy("large", 9, "8/4Gi", "/4Gi", 0.5, 500)
 	for i, share := range []float64{2, 18, 52} {
 		w := f.Deploy(fmt.Sprint("web", i), 1, "1/2Gi", "1500m/2Gi", 0.5, 1000)
-		w.Usage["app"] = fleet.Usage{Source: fleet.FromPrometheus, Periods: 100, Throttled: share}
+		w.Usage["app"] = load.Usage{Source: load.FromPrometheus, Periods: 100, Throttled: share}
 	}
 	r := reportOf(f)
 	equal(t, outline(r)[0], "Lift CPU limits that throttle: web1 web2")

@@ -9,6 +9,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
 	"github.com/rightsizer/rightsizer/internal/engine"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
@@ -21,7 +22,7 @@ type Container struct {
 	MeanPods   *float64           `json:"meanPods,omitempty"`
 	CPU        Resource           `json:"cpu"`
 	Memory     Resource           `json:"memory"`
-	Source     fleet.Source       `json:"source"`
+	Source     load.Source        `json:"source"`
 	Confidence fleet.Confidence   `json:"confidence"`
 	QoS        corev1.PodQOSClass `json:"qos"`
 	QoSAfter   corev1.PodQOSClass `json:"qosAfter"`

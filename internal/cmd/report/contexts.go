@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/resource/units"
 )
 
@@ -13,7 +14,7 @@ import (
 var verdicts = []Verdict{CapacityProblem, UnderRequested, RequestsProblem, SpareCapacity, NoVerdict, Healthy}
 
 func mergeUsage(audits []*audit) fleet.Provenance {
-	merged := fleet.Provenance{Source: fleet.FromNowhere, Containers: map[fleet.Source]int{}, TooLittle: true}
+	merged := fleet.Provenance{Source: load.FromNowhere, Containers: map[load.Source]int{}, TooLittle: true}
 	var descriptions []string
 	for _, a := range audits {
 		for source, n := range a.usage.Containers {
@@ -23,7 +24,7 @@ func mergeUsage(audits []*audit) fleet.Provenance {
 		descriptions = append(descriptions, a.context+": "+a.usage.Description)
 	}
 	most := 0
-	for _, source := range []fleet.Source{fleet.FromPrometheus, fleet.FromCheckpoints, fleet.FromLiveSample} {
+	for _, source := range []load.Source{load.FromPrometheus, load.FromCheckpoints, load.FromLiveSample} {
 		if n := merged.Containers[source]; n > most {
 			merged.Source, most = source, n
 		}
@@ -59,7 +60,7 @@ func mergeSummaries(audits []*audit, asked int) Summary {
 			m.Verdict = s.Verdict
 		}
 		headline := s.Headline
-		if a.usage.TooLittle && a.usage.Source != fleet.FromNowhere {
+		if a.usage.TooLittle && a.usage.Source != load.FromNowhere {
 			headline += " (a guess)"
 		}
 		sentences = append(sentences, "In "+a.context+": "+headline+".")

@@ -12,6 +12,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/internal/resource/units"
 )
@@ -70,7 +71,7 @@ func workingSet(w *fleet.Workload, pod fleet.Pod) (total int64, worst *fleet.Con
 	for i := range pod.Containers {
 		instance := &pod.Containers[i]
 		c, usage := w.Container(instance.Name), pod.Memory[instance.Name]
-		if c != nil && c.Source != fleet.FromLiveSample {
+		if c != nil && c.Source != load.FromLiveSample {
 			usage = max(usage, int64(c.Memory.P99))
 		}
 		total += usage

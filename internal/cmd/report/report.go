@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/view"
 )
 
@@ -15,19 +16,19 @@ const APIVersion = "rightsizer/v1"
 
 // Report is the diagnosis of a fleet. CPU is in cores and memory in bytes.
 type Report struct {
-	APIVersion  string            `json:"apiVersion"`
-	Kind        string            `json:"kind"`
-	GeneratedAt time.Time         `json:"generatedAt"`
-	Scope       fleet.Scope       `json:"scope"`
-	Cluster     fleet.Cluster     `json:"cluster"`
-	Usage       fleet.Provenance  `json:"usage"`
-	ReadErrors  []fleet.ReadError `json:"unread"`
-	Summary     Summary           `json:"summary"`
-	Containers  []Container       `json:"containers"`      // trusted ones first, by impact
-	Findings    []Finding         `json:"findings"`        // most severe first
-	Actions     []Action          `json:"actions"`         // worth most first
-	Nodes       []Node            `json:"nodes,omitempty"` // those that could go, then those that are held
-	Left        []Remainder       `json:"left,omitempty"`
+	APIVersion  string           `json:"apiVersion"`
+	Kind        string           `json:"kind"`
+	GeneratedAt time.Time        `json:"generatedAt"`
+	Scope       fleet.Scope      `json:"scope"`
+	Cluster     fleet.Cluster    `json:"cluster"`
+	Usage       fleet.Provenance `json:"usage"`
+	ReadErrors  []load.ReadError `json:"unread"`
+	Summary     Summary          `json:"summary"`
+	Containers  []Container      `json:"containers"`      // trusted ones first, by impact
+	Findings    []Finding        `json:"findings"`        // most severe first
+	Actions     []Action         `json:"actions"`         // worth most first
+	Nodes       []Node           `json:"nodes,omitempty"` // those that could go, then those that are held
+	Left        []Remainder      `json:"left,omitempty"`
 	// Contexts are the clusters of a report over several. Cluster is then empty, and Summary adds up those that were read.
 	Contexts   []Context    `json:"contexts,omitempty"`
 	GroupBy    view.GroupBy `json:"groupBy,omitempty"`

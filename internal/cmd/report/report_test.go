@@ -19,6 +19,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/engine/feed"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/internal/view"
 	"github.com/rightsizer/rightsizer/metricsource/observed"
@@ -75,7 +76,7 @@ func TestFindings(t *testing.T) {
 	})
 	check("a CPU limit", "CPULimit:info", "The limit is 2", func(f *fleettest.Fleet) { f.Deploy("web", 1, "1/600Mi", "2/600Mi", 0.5, 500) })
 	check("that throttles", "CPULimit:warning", "25% of periods", func(f *fleettest.Fleet) {
-		f.Deploy("web", 1, "1/600Mi", "2/600Mi", 0.5, 500).Usage["app"] = fleet.Usage{Source: fleet.FromPrometheus, Periods: 400, Throttled: 100}
+		f.Deploy("web", 1, "1/600Mi", "2/600Mi", 0.5, 500).Usage["app"] = load.Usage{Source: load.FromPrometheus, Periods: 400, Throttled: 100}
 	})
 	copies := func(memory ...float64) func(*fleettest.Fleet) {
 		return func(f *fleettest.Fleet) {

@@ -14,20 +14,20 @@ import (
 
 // This file is the one calculation of what right-sizing changes. Rows, groups, actions and the summary only add up its tallies.
 
-// load is what some containers request and use, in millicores and bytes.
-type load struct {
+// demand is what some containers request and use, in millicores and bytes.
+type demand struct {
 	requested, after resource.Amounts
 	used             [resource.Kinds]float64
 }
 
-func (l *load) add(other load) {
+func (l *demand) add(other demand) {
 	l.requested, l.after = l.requested.Plus(other.requested), l.after.Plus(other.after)
 	for r := range resource.Kinds {
 		l.used[r] += other.used[r]
 	}
 }
 
-func (l *load) sum(r resource.Kind) Sum {
+func (l *demand) sum(r resource.Kind) Sum {
 	unit := unitOf(r)
 	return Sum{Requested: float64(l.requested.Get(r)) / unit, Used: math.Round(l.used[r]) / unit, RequestedAfter: float64(l.after.Get(r)) / unit}
 }
@@ -35,7 +35,7 @@ func (l *load) sum(r resource.Kind) Sum {
 // tally is one container over the pods that have a node and are not terminating, so that before and after are of the same pods.
 type tally struct {
 	pods            int
-	all, onMachines load // the latter without serverless pods
+	all, onMachines demand // the latter without serverless pods
 	// absorbed is true if init containers or a pod-level request keep the pod's request from moving as far as the container's.
 	absorbed bool
 	cost     *Cost // nil without prices
@@ -102,12 +102,12 @@ func (a *audit) tallyWorkload(w *fleet.Workload, virtual map[string]bool) {
 // shareOut divides a pod's effective request, as the scheduler counts it, among the workload's containers.
 // The first has what init containers, overhead and pod-level requests add. Where those absorb a
 // change, it is taken from the containers that made it, so that no row frees what its pod does not.
-func shareOut(w *fleet.Workload, pod, next *kuberules.Pod) (loads []load, absorbed []bool) {
-	loads, absorbed = make([]load, len(w.Containers)), make([]bool, len(w.Containers))
+func shareOut(w *fleet.Workload, pod, next *kuberules.Pod) (loads []demand, absorbed []bool) {
+	loads, absorbed = make([]demand, len(w.Containers)), make([]bool, len(w.Containers))
 	if len(loads) == 0 {
 		return nil, nil
 	}
-	var sum load
+	var sum demand
 	for i, c := range w.Containers {
 		if instance := pod.Container(c.Name); instance != nil {
 			loads[i].requested, loads[i].after = instance.Request, next.Container(c.Name).Request

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/cmd/report/packing"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/resource/units"
 )
 
@@ -63,7 +64,7 @@ func (a *audit) diagnose(s *Summary) {
 	switch {
 	case a.NoPods:
 		headline, details = "Pods could not be read, so there is no diagnosis", []string{"The findings are those of the workloads' templates."}
-	case s.Pods == 0 || a.usage.Source == fleet.FromNowhere:
+	case s.Pods == 0 || a.usage.Source == load.FromNowhere:
 	case a.usage.TooLittle:
 		details = append(details, "These figures are a guess, because there is too little usage data.")
 	case s.LowConfidence > 0:
@@ -90,7 +91,7 @@ func verdictOn(s *Summary, usage fleet.Provenance) (verdict Verdict, headline st
 	switch {
 	case s.Pods == 0:
 		return NoVerdict, "No running pods were found", nil
-	case s.Nodes == nil && usage.Source == fleet.FromNowhere:
+	case s.Nodes == nil && usage.Source == load.FromNowhere:
 		headline = fmt.Sprintf("These pods request %s and %s of memory", units.Cores(s.CPU.Requested), units.Memory(s.Memory.Requested))
 		return NoVerdict, headline, []string{"Their usage is unknown."}
 	case s.Nodes == nil:
@@ -105,7 +106,7 @@ func verdictOn(s *Summary, usage fleet.Provenance) (verdict Verdict, headline st
 	if after > packing.Fill && s.Memory.AllocatedAfter == after || after <= packing.Fill && s.Memory.Allocated > s.CPU.Allocated {
 		name, t = "memory", s.Memory
 	}
-	if usage.Source == fleet.FromNowhere {
+	if usage.Source == load.FromNowhere {
 		headline = fmt.Sprintf("%s of %s is allocated", units.Percent(t.Allocated), name)
 		return NoVerdict, headline, []string{"There is no usage data to tell whether it is needed."}
 	}

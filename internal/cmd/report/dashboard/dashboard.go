@@ -68,7 +68,7 @@ func Serve(ctx context.Context, address string, config *rest.Config, served Serv
 		defer cancel()
 		sized, err := fleet.Read(ctx, fleet.Config{Audit: true, Config: load.Config{
 			Cluster: config, Namespaces: strings.Fields(served.Namespace), Ignored: served.IgnoredNamespaces, Flags: served.Flags, Grouping: grouping,
-			Sources: []fleet.Source{fleet.FromCheckpoints, fleet.FromLiveSample},
+			Sources: []load.Source{load.FromCheckpoints, load.FromLiveSample},
 		}})
 		if err != nil {
 			return nil, err

@@ -31,7 +31,7 @@ type Fleet struct {
 	LimitRanges map[string][]*corev1.LimitRange
 	// Prometheus names the server that history came from, if any did.
 	Prometheus string
-	ReadErrors []ReadError
+	ReadErrors []load.ReadError
 	// NoPods is true if pods could not be read, so that only templates are known.
 	NoPods bool
 }
@@ -44,7 +44,7 @@ type Workload struct {
 	VPA      *vpav1.VerticalPodAutoscaler // nil if it has none
 	Engine   *engine.Engine               // for its VPA, or else for one in mode Off; nil after Read
 	Snapshot *engine.Snapshot
-	Usage    map[string]Usage // by container
+	Usage    map[string]load.Usage // by container
 	// Labels are the workload's own, over those of its newest pod, over those of its namespace.
 	Labels map[string]string
 	HPAs   []*kuberules.HPA // wherever in the owner chain they point
@@ -75,9 +75,6 @@ type Pod struct {
 	packing.Pod
 	Memory map[string]int64 // working set by container; nil if there is no sample
 }
-
-// Usage is what is known of a container's usage beside its history.
-type Usage = load.Usage
 
 // ByNamespace returns the namespaces in order, and the workloads of each.
 func (f *Fleet) ByNamespace() ([]string, map[string][]*Workload) {

@@ -32,7 +32,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{Server: kubetest.New(t), t: t}
-	f.config.Config = load.Config{Cluster: f.Config(), Sources: []fleet.Source{fleet.FromPrometheus, fleet.FromCheckpoints, fleet.FromLiveSample}}
+	f.config.Config = load.Config{Cluster: f.Config(), Sources: []load.Source{load.FromPrometheus, load.FromCheckpoints, load.FromLiveSample}}
 	f.web = f.Deploy(kuberules.Deployment, "web", 1, podtest.Container("app", "100m/1Gi", "/1Gi"))
 	return f
 }
@@ -155,7 +155,7 @@ func TestUsage(t *testing.T) {
 	check("a source that is not asked for is not read", "live low 960Mi", func(f *fixture) {
 		live(f)
 		f.checkpoint(f.web.VPA(off), 500, nil)
-		f.config.Sources = []fleet.Source{fleet.FromLiveSample}
+		f.config.Sources = []load.Source{load.FromLiveSample}
 	})
 	// The upstream format puts 500Mi into a bucket that ends at 521.4Mi.
 	check("a damaged checkpoint is used as far as it goes", "checkpoints high 626Mi; part of a checkpoint of VPA shop/web", func(f *fixture) {
@@ -185,10 +185,10 @@ func TestUsage(t *testing.T) {
 func TestTheOnlySourceMustBeReadable(t *testing.T) {
 	f := newFixture(t)
 	f.Forbid("verticalpodautoscalercheckpoints")
-	for source, want := range map[fleet.Source]string{
-		fleet.FromCheckpoints: "reading checkpoints", fleet.FromPrometheus: "--prometheus-address",
+	for source, want := range map[load.Source]string{
+		load.FromCheckpoints: "reading checkpoints", load.FromPrometheus: "--prometheus-address",
 	} {
-		f.config.Sources = []fleet.Source{source}
+		f.config.Sources = []load.Source{source}
 		if _, err := fleet.Read(t.Context(), f.config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", source, err, want)
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/journal"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/internal/settings"
 	"github.com/rightsizer/rightsizer/internal/sizing"
@@ -39,7 +40,7 @@ type Container struct {
 	Causes   [resource.Kinds]Cause // of requests above the need
 	// CPUOnlyByPatch is how much more CPU it requests when it is resized in place than when its template is patched.
 	CPUOnlyByPatch int64
-	Usage
+	load.Usage
 	// Evidence is the confidence in each resource, with what it rests on. Confidence is the lower of them.
 	Evidence   [resource.Kinds]engine.Confidence
 	Confidence Confidence
@@ -93,7 +94,7 @@ func (w *Workload) evaluate(keepCPULimits bool) {
 		c.Evidence[resource.CPU].Level, c.Evidence[resource.Memory].Level = NoConfidence, NoConfidence
 		w.Containers = append(w.Containers, c)
 		c.Usage = w.Usage[c.Name]
-		c.Source = cmp.Or(c.Source, FromNowhere)
+		c.Source = cmp.Or(c.Source, load.FromNowhere)
 		record := w.Engine.Record(c.Name)
 		if record == nil {
 			continue
@@ -115,7 +116,7 @@ func (w *Workload) evaluate(keepCPULimits bool) {
 // judge takes the engine's confidence in a container that has a recommendation. One live sample is a guess even where there is no warm-up.
 func (c *Container) judge() {
 	c.Evidence, c.Confidence = c.Recommended.Confidence, c.Recommended.Overall().Level
-	if c.Source != FromLiveSample && c.Samples > 0 && c.Confidence != NoConfidence {
+	if c.Source != load.FromLiveSample && c.Samples > 0 && c.Confidence != NoConfidence {
 		return
 	}
 	c.Confidence = LowConfidence

@@ -9,52 +9,38 @@ import (
 	"github.com/rightsizer/rightsizer/internal/resource/units"
 )
 
-// Source is where usage came from.
-type Source = load.Source
-
-// The sources.
-const (
-	FromPrometheus  = load.FromPrometheus
-	FromCheckpoints = load.FromCheckpoints
-	FromLiveSample  = load.FromLiveSample
-	FromNowhere     = load.FromNowhere
-)
-
 // Provenance says where usage came from.
 type Provenance struct {
 	// Source served the most containers.
-	Source Source `json:"source"`
+	Source load.Source `json:"source"`
 	// Containers counts what each source served.
-	Containers map[Source]int `json:"containers"`
+	Containers map[load.Source]int `json:"containers"`
 	// TooLittle is true when no container has enough history to be sized from.
 	TooLittle   bool   `json:"tooLittle"`
 	Description string `json:"description"`
 }
 
-// ReadError is something that could not be read.
-type ReadError = load.ReadError
-
 // Provenance counts the containers of each source. Call it after Size.
 func (f *Fleet) Provenance() Provenance {
-	p := Provenance{Source: FromNowhere, Containers: map[Source]int{}, TooLittle: true}
+	p := Provenance{Source: load.FromNowhere, Containers: map[load.Source]int{}, TooLittle: true}
 	unread := map[engine.Evidence]int{engine.Kills: 0, engine.Owners: 0}
 	for _, w := range f.Workloads {
 		for _, c := range w.Containers {
 			p.Containers[c.Source]++
 			for evidence := range unread {
-				if c.Evidence[resource.Memory].Unread&evidence != 0 && c.Source != FromNowhere {
+				if c.Evidence[resource.Memory].Unread&evidence != 0 && c.Source != load.FromNowhere {
 					unread[evidence]++
 				}
 			}
 			p.TooLittle = p.TooLittle && !Enough(c.Confidence)
 		}
 	}
-	names := map[Source]string{
-		FromPrometheus: "Prometheus (" + f.Prometheus + ")", FromCheckpoints: "VPA checkpoints", FromLiveSample: "one live sample",
+	names := map[load.Source]string{
+		load.FromPrometheus: "Prometheus (" + f.Prometheus + ")", load.FromCheckpoints: "VPA checkpoints", load.FromLiveSample: "one live sample",
 	}
 	var parts []string
 	most := 0
-	for _, source := range []Source{FromPrometheus, FromCheckpoints, FromLiveSample} {
+	for _, source := range []load.Source{load.FromPrometheus, load.FromCheckpoints, load.FromLiveSample} {
 		n := p.Containers[source]
 		if n > most {
 			p.Source, most = source, n
@@ -66,7 +52,7 @@ func (f *Fleet) Provenance() Provenance {
 	p.Description = "No usage was found."
 	if len(parts) > 0 {
 		p.Description = "Usage comes from " + strings.Join(parts, ", ") + "."
-		if n := p.Containers[FromNowhere]; n > 0 {
+		if n := p.Containers[load.FromNowhere]; n > 0 {
 			p.Description += " There is none for " + units.Count(n, "container") + "."
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet/fleettest"
 	"github.com/rightsizer/rightsizer/internal/cmd/report/packing"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/term"
 	"github.com/rightsizer/rightsizer/internal/view"
 	"github.com/rightsizer/rightsizer/internal/view/goldentest"
@@ -40,7 +41,7 @@ func reportOf(name string) *report.Report {
 	return &report.Report{
 		APIVersion: report.APIVersion, GeneratedAt: time.Date(2026, 3, 9, 12, 0, 0, 0, time.UTC),
 		Scope: fleet.Scope{Selector: name}, Cluster: fleet.Cluster{Version: name}, Usage: fleet.Provenance{Description: name, TooLittle: true},
-		ReadErrors: []fleet.ReadError{{What: name, Reason: name, Without: name}},
+		ReadErrors: []load.ReadError{{What: name, Reason: name, Without: name}},
 		Summary: report.Summary{
 			Diagnosis: "This is a problem of requests, not of capacity: 94% of CPU is allocated and 31% is used. That is all.",
 			CPU:       report.Totals{Allocatable: 100, Sum: report.Sum{Requested: 94, Used: 31, RequestedAfter: 40}},
@@ -208,7 +209,7 @@ func TestEachFormatOfAFleet(t *testing.T) {
 	t.Setenv("COLUMNS", "160")
 	f := fleettest.New(t, 6)
 	f.Kill(f.Deploy("ledger", 2, "1/128Mi", "/2Gi", 0.5, 1800))
-	f.Deploy("search", 2, "500m/600Mi", "600m/600Mi", 0.5, 500).Usage["app"] = fleet.Usage{Source: fleet.FromCheckpoints, Periods: 100, Throttled: 31}
+	f.Deploy("search", 2, "500m/600Mi", "600m/600Mi", 0.5, 500).Usage["app"] = load.Usage{Source: load.FromCheckpoints, Periods: 100, Throttled: 31}
 	cart := f.Deploy("cart", 6, "4/8Gi", "/8Gi", 0.5, 1000, fleettest.Container("proxy", "1/64Mi", ""))
 	f.UseIn(cart, "proxy", 48, func(float64) (float64, float64) { return 0.05, 100 })
 	f.Use(f.Deploy("young", 3, "1/1Gi", "", 0, 0, func(p *corev1.Pod) { p.OwnerReferences = nil }), 2, func(float64) (float64, float64) { return 0.1, 100 })

@@ -10,6 +10,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
 	"github.com/rightsizer/rightsizer/internal/journal"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/resource/units"
 )
 
@@ -93,9 +94,9 @@ func (s sheet) row(c *report.Container) rowData {
 }
 
 func rowFacts(c *report.Container) string {
-	sources := map[fleet.Source]string{
-		fleet.FromPrometheus: "usage from Prometheus", fleet.FromCheckpoints: "usage from checkpoints",
-		fleet.FromLiveSample: "usage from one live sample", fleet.FromNowhere: "no usage",
+	sources := map[load.Source]string{
+		load.FromPrometheus: "usage from Prometheus", load.FromCheckpoints: "usage from checkpoints",
+		load.FromLiveSample: "usage from one live sample", load.FromNowhere: "no usage",
 	}
 	facts := []string{c.WorkloadKind + " with " + units.Count(c.Pods, "pod"), "QoS " + change(string(c.QoS), string(c.QoSAfter)), sources[c.Source]}
 	if c.OOMKills > 0 {

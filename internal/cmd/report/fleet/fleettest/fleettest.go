@@ -17,6 +17,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
+	"github.com/rightsizer/rightsizer/internal/load"
 	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
@@ -106,13 +107,13 @@ func (f *Fleet) Use(w *fleet.Workload, hours int, usage func(hour float64) (core
 		f.t.Fatal(err)
 	}
 	w.Engine = engine.New(options, cmp.Or(w.VPA, engine.DefaultVPA(w.Ref, vpav1.UpdateModeOff)))
-	w.Usage = map[string]fleet.Usage{}
+	w.Usage = map[string]load.Usage{}
 	f.UseIn(w, "app", hours, usage)
 }
 
 // UseIn adds history to one container.
 func (f *Fleet) UseIn(w *fleet.Workload, container string, hours int, usage func(hour float64) (cores, memory float64)) {
-	w.Usage[container] = fleet.Usage{Source: fleet.FromCheckpoints}
+	w.Usage[container] = load.Usage{Source: load.FromCheckpoints}
 	start := f.Now.Add(-time.Duration(hours) * time.Hour)
 	for at := start; at.Before(f.Now); at = at.Add(15 * time.Minute) {
 		cores, memory := usage(at.Sub(start).Hours())
