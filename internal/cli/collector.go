@@ -13,8 +13,8 @@ import (
 const (
 	roomyMemory = 200 << 20
 	mostGrowth  = 400 // percent
-	// runtimeMemory is for what the limit counts beside the heap.
-	runtimeMemory = 16 << 20
+	// runtimeMemory is for what the limit counts beside the heap, such as the gaps in it.
+	runtimeMemory = 36 << 20
 )
 
 // paceCollector sets the collector's pace, unless the user has.

@@ -86,14 +86,18 @@ func (r patchRun) patches(plan *patch.Plan) error {
 		return nil
 	}
 	r.notify(r.format.Warnings(plan)...)
+	progress := term.StatusLine(r.cmd.ErrOrStderr())
+	progress("Writing patches")
 	if r.dir == "" {
 		text, err := r.format.Single(plan)
+		progress("")
 		if err == nil {
 			_, err = r.cmd.OutOrStdout().Write(text)
 		}
 		return err
 	}
 	written, notes, err := plan.WriteDir(r.dir, r.format)
+	progress("")
 	if err != nil {
 		return fmt.Errorf("--dir=%q: %w", r.dir, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/format"
 	"github.com/rightsizer/rightsizer/internal/diagnose"
 	"github.com/rightsizer/rightsizer/internal/resource/units"
+	"github.com/rightsizer/rightsizer/internal/term"
 	"github.com/rightsizer/rightsizer/internal/view"
 )
 
@@ -88,7 +89,10 @@ func (f *reportFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	progress := term.StatusLine(cmd.ErrOrStderr())
+	progress("Looking for findings, and packing nodes")
 	result, err := report.Build(inputs, options)
+	progress("")
 	if err != nil {
 		return err
 	}

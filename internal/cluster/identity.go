@@ -77,7 +77,7 @@ func (c *Cache) TopWorkloads() []Workload {
 		top := c.identity(key.Namespace, p)
 		tops[top] = append(tops[top], p)
 	}
-	var all []Workload
+	all := make([]Workload, 0, len(tops))
 	for _, ref := range slices.SortedFunc(maps.Keys(tops), kuberules.Ref.Compare) {
 		w := c.workload(ref, tops[ref])
 		idle := w.Template() != nil && ref.Kind != kuberules.Job && w.ServedBy == kuberules.Ref{} && (ref.BuiltIn() || len(w.below) > 0 || c.makes(ref))

@@ -44,7 +44,7 @@ func (m *member) describeBrake(r resource.Kind) (reason, what string) {
 }
 
 // showsPins reports whether a status has been worked out with the pins that the records have now.
-func (e *Engine) showsPins(status *vpav1.VerticalPodAutoscalerStatus, s *Snapshot) bool {
+func (e *Engine) showsPins(status *vpav1.VerticalPodAutoscalerStatus, published []Published, s *Snapshot) bool {
 	says := slices.ContainsFunc(status.Conditions, func(c vpav1.VerticalPodAutoscalerCondition) bool { return c.Type == Braked && c.Reason == Pinned })
 	if says != slices.ContainsFunc(e.records, func(r *Record) bool { return r.Sized() && pinned(r.settings) }) {
 		return false
@@ -53,7 +53,7 @@ func (e *Engine) showsPins(status *vpav1.VerticalPodAutoscalerStatus, s *Snapsho
 		return true
 	}
 	// The reason does not tell one pin from another, but a pin at the declared size shows in the targets.
-	result, published := e.Recommend(s), ReadStatus(status)
+	result := e.Recommend(s)
 	return !slices.ContainsFunc(result.Containers, func(c Container) bool {
 		shown, _ := Find(published, c.Name)
 		for r := range resource.Kinds {

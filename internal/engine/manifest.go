@@ -47,6 +47,7 @@ type ManifestContainer struct {
 // Manifest returns what Recommend would, in the form to write into the template. It changes nothing.
 func (e *Engine) Manifest(s *Snapshot, keepCPULimits bool) *Manifest {
 	w := newWorkload(e.scratch(s), s, false)
+	w.room = cmp.Or(s.Room, w.room)
 	w.forManifest, w.keepCPULimits = true, keepCPULimits
 	w.settle().assess()
 	m := &Manifest{Pod: w.current(), Template: w.template, Uneven: w.compareReplicas(), workload: w}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -49,7 +50,9 @@ func (e *Engine) Plan(s *Snapshot, mode vpav1.UpdateMode) Plan {
 		}
 		engine.vpa = withPolicy(e.vpa, func(p *vpav1.PodUpdatePolicy) { p.MinReplicas = minReplicas })
 	}
-	w := engine.scratch(&asIf).settle(&asIf, false)
+	w := newWorkload(engine.scratch(&asIf), &asIf, false)
+	w.room = cmp.Or(s.Room, w.room)
+	w.settle()
 	plan := Plan{Result: w.result()}
 	for _, pod := range w.live {
 		plan.Pods = append(plan.Pods, w.planPod(pod))

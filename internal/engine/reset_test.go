@@ -88,7 +88,7 @@ func TestOpenTellsWhetherTheRecommenderHasActed(t *testing.T) {
 			{ContainerName: "app", Target: r.result.Status[0].Target.List(), UncappedTarget: r.result.Status[0].Uncapped.List()},
 		}}
 		stored, _ := r.e.Export()
-		opened, err := Open(&vpa, stored, Flags{}, &r.Snapshot)
+		opened, err := Open(&vpa, ReadStatus(&vpa.Status), stored, Flags{}, &r.Snapshot)
 		same(t, "error", err, nil)
 		return opened.Pending
 	}

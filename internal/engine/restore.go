@@ -125,8 +125,8 @@ type Opened struct {
 
 // Open restores a VPA's engine for a command, with the flags that the recommender left in its
 // checkpoints. Those in overrides take their place. It fails only if an override is bad.
-// It sets s.MayResize if the recommender may resize pods.
-func Open(vpa *vpav1.VerticalPodAutoscaler, checkpoints []Stored, overrides Flags, s *Snapshot) (*Opened, error) {
+// published stands for the recommendation in its status. It sets s.MayResize if the recommender may resize pods.
+func Open(vpa *vpav1.VerticalPodAutoscaler, published []Published, checkpoints []Stored, overrides Flags, s *Snapshot) (*Opened, error) {
 	options, err := NewOptions(overrides)
 	if err != nil {
 		return nil, err
@@ -158,9 +158,9 @@ func Open(vpa *vpav1.VerticalPodAutoscaler, checkpoints []Stored, overrides Flag
 	// With other flags than the recommender's, the question is what would be, not what has been published.
 	var status []Published
 	if o.Adopted() || maps.Equal(o.options.flags.Sizing, o.Stored.Sizing) {
-		status = ReadStatus(&vpa.Status)
+		status = published
 	}
 	o.Resume(status, s)
-	o.Pending = !o.showsPins(&vpa.Status, s) || slices.ContainsFunc(o.records, func(r *Record) bool { return r.checkpoint.reset })
+	o.Pending = !o.showsPins(&vpa.Status, published, s) || slices.ContainsFunc(o.records, func(r *Record) bool { return r.checkpoint.reset })
 	return o, nil
 }

@@ -58,7 +58,7 @@ type Snapshot struct {
 	OtherContainers int
 	// StatusOnly leaves all but Status and the writes to pods out of a Result, which is several times faster.
 	StatusOnly bool
-	// Room, if set, is memory for Advance to work in. The Containers of its Result last until the Room is used again.
+	// Room, if set, is memory for Advance, Plan or Manifest to work in. The containers that they return last until the Room is used again.
 	Room *Room
 	Now  time.Time
 }

@@ -109,22 +109,22 @@ func (in *Inventory) openAll() error {
 // open gives a workload an engine that has only its checkpoints and the failures that its pods show.
 func (in *Inventory) open(w *Workload) (*engine.Opened, error) {
 	var vpa *vpav1.VerticalPodAutoscaler
+	var published []engine.Published
 	var checkpoints []engine.Stored
 	switch {
 	case w.VPA == nil:
 		vpa = engine.DefaultVPA(w.Ref, vpav1.UpdateModeOff)
 		vpa.Name = w.Ref.String() // no other VPA can have this name, under which it claims quota
 	case slices.Contains(in.asked.Sources, FromCheckpoints):
-		vpa, checkpoints = w.VPA.Object(), w.VPA.Checkpoints
+		vpa, published, checkpoints = w.VPA.VerticalPodAutoscaler, w.VPA.Published, w.VPA.Checkpoints
 	default:
 		vpa = new(*w.VPA.VerticalPodAutoscaler)
 		vpa.Status = vpav1.VerticalPodAutoscalerStatus{} // it comes from the history that was not asked for
 	}
-	opened, err := engine.Open(vpa, checkpoints, in.asked.Flags, w.Snapshot)
+	opened, err := engine.Open(vpa, published, checkpoints, in.asked.Flags, w.Snapshot)
 	if err != nil {
 		return nil, err
 	}
-	vpa.Status.Recommendation = nil // the engine has read it
 	w.Engine, w.Usage = opened.Engine, map[string]Usage{}
 	for _, record := range opened.Records() {
 		if !record.LastSample().IsZero() {
@@ -141,7 +141,7 @@ func (in *Inventory) readLive(ctx context.Context) error {
 	var place cluster.SampleContext
 	add := func(s observed.Sample) {
 		key := types.NamespacedName{Namespace: s.Namespace, Name: s.Pod}
-		if w := in.byPod[key]; w != nil && w.selected && w.runs(s.Pod) && in.cache.Locate(&place, key, s.Container) {
+		if w := in.byPod[key]; w != nil && w.selected && in.cache.Locate(&place, key, s.Container) {
 			w.addLive(s, &place)
 		}
 	}
@@ -154,12 +154,11 @@ func (in *Inventory) readLive(ctx context.Context) error {
 	})
 }
 
-func (w *Workload) runs(pod string) bool {
-	_, found := slices.BinarySearchFunc(w.Pods, pod, func(p *kuberules.Pod, name string) int { return cmp.Compare(p.Name, name) })
-	return found
-}
-
 func (w *Workload) addLive(s observed.Sample, place *cluster.SampleContext) {
+	pod, runs := slices.BinarySearchFunc(w.Pods, s.Pod, func(p *kuberules.Pod, name string) int { return cmp.Compare(p.Name, name) })
+	if !runs {
+		return
+	}
 	name := place.Container.Name
 	if usage, has := w.Usage[name]; !has || usage.Source == FromLiveSample {
 		cpuDrop, memoryDrop := w.Engine.AddSample(name, feed.Sample(s, place))
@@ -167,14 +166,13 @@ func (w *Workload) addLive(s observed.Sample, place *cluster.SampleContext) {
 			w.Usage[name] = Usage{Source: FromLiveSample}
 		}
 	}
-	if !sizing.ValidMemory(s.Memory) {
+	containers := w.Pods[pod].Containers
+	i := slices.IndexFunc(containers, func(c kuberules.Container) bool { return c.Name == name })
+	if i < 0 || !sizing.ValidMemory(s.Memory) {
 		return
 	}
-	if w.Memory == nil {
-		w.Memory = map[string]map[string]int64{}
+	if w.Memory[pod] == nil {
+		w.Memory[pod] = make([]int64, len(containers))
 	}
-	if w.Memory[s.Pod] == nil {
-		w.Memory[s.Pod] = map[string]int64{}
-	}
-	w.Memory[s.Pod][name] = int64(s.Memory)
+	w.Memory[pod][i] = int64(s.Memory)
 }

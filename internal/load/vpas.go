@@ -81,7 +81,7 @@ func (v *VPA) Object() *vpav1.VerticalPodAutoscaler {
 
 // Open restores the VPA's engine, with the flags that the recommender left in its checkpoints. Those in overrides take their place.
 func (v *VPA) Open(overrides engine.Flags, snapshot *engine.Snapshot) (*engine.Opened, error) {
-	return engine.Open(v.Object(), v.Checkpoints, overrides, snapshot)
+	return engine.Open(v.VerticalPodAutoscaler, v.Published, v.Checkpoints, overrides, snapshot)
 }
 
 // decode leaves out the histograms in upstream's format where our own state says the same.

@@ -72,8 +72,8 @@ type Workload struct {
 	Engine   *engine.Engine // for its VPA, or else for one in mode Off
 	Snapshot *engine.Snapshot
 	Usage    map[string]Usage // by container
-	// Memory is the working set in the live sample, by pod and then by container.
-	Memory map[string]map[string]int64
+	// Memory is the working set in the live sample, in the order of Pods and their containers. A pod without a sample has nil.
+	Memory [][]int64
 
 	selected bool
 }
@@ -161,7 +161,7 @@ func (in *Inventory) readWorkloads(ctx context.Context) (historyErr, err error) 
 	historyErr = in.readCluster(ctx, slices.Contains(in.asked.Sources, FromCheckpoints), in.vpas)
 	in.lookUp(ctx, in.vpas, true)
 	for _, known := range in.cache.TopWorkloads() {
-		in.add(&Workload{Workload: known}, selectedPods)
+		in.add(&Workload{Workload: known, Memory: make([][]int64, len(known.Pods))}, selectedPods)
 	}
 	in.assignVPAs()
 	if in.PodsErr != nil && (anyPod || len(in.all) == 0) { // some of the pods would give a wrong diagnosis

@@ -43,29 +43,35 @@ func annotations(vpa *vpav1.VerticalPodAutoscaler, container string, above []Lev
 			if i > 0 {
 				level = above[i-1]
 			}
-			if !hasSettings(level.Annotations) {
-				continue
-			}
-			table := sharedTable()
-			for _, prefix := range []string{annotationPrefix, container + "." + annotationPrefix} {
-				for j := range table {
-					key := prefix + table[j].Name
-					if value, ok := level.Annotations[key]; ok && !yield(annotation{&table[j], level.Object, key, strings.TrimSpace(value)}) {
-						return
-					}
+			for _, a := range level.settings(container) {
+				if !yield(a) {
+					return
 				}
 			}
 		}
 	}
 }
 
-func hasSettings(annotations map[string]string) bool {
-	for key := range annotations {
-		if strings.Contains(key, annotationPrefix) {
-			return true
+// settings returns the level's annotations for all containers, and then those for one, each in the order of the table.
+func (l Level) settings(container string) (found []annotation) {
+	for _, prefix := range [...]string{annotationPrefix, container + "." + annotationPrefix} {
+		var keys []string
+		for key := range l.Annotations {
+			if strings.HasPrefix(key, prefix) {
+				keys = append(keys, key)
+			}
+		}
+		if keys == nil {
+			continue
+		}
+		table := sharedTable()
+		for i := range table {
+			if at := slices.IndexFunc(keys, func(key string) bool { return key[len(prefix):] == table[i].Name }); at >= 0 {
+				found = append(found, annotation{&table[i], l.Object, keys[at], strings.TrimSpace(l.Annotations[keys[at]])})
+			}
 		}
 	}
-	return false
+	return found
 }
 
 // Origins lists every setting as For gives it, in the order of Table. One with no value has an empty Value.

@@ -73,14 +73,16 @@ func (p *progressPhase) String() string {
 // patience is how long a command runs before it shows that it is at work.
 const patience = 2 * time.Second
 
+var started = time.Now()
+
 // StatusLine returns a function that redraws one line of a terminal, and does nothing elsewhere. An empty text clears the line.
-// For the first two seconds it draws nothing.
+// For the program's first two seconds it draws nothing.
 func StatusLine(out io.Writer) func(text string) {
 	if file, ok := out.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
 		return func(string) {}
 	}
 	line := &statusLine{out: out}
-	time.AfterFunc(patience, line.show)
+	time.AfterFunc(patience-time.Since(started), line.show)
 	return line.set
 }
 

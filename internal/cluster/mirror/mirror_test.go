@@ -47,19 +47,19 @@ func (s *server) with(do func()) {
 }
 
 func (s *server) list(_ context.Context, options metav1.ListOptions, put func(*corev1.Pod)) (metav1.ListMeta, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lists = append(s.lists, options)
+	var names []string
+	var err error
+	s.with(func() { s.lists, names, err = append(s.lists, options), s.names, s.listErr })
 	from, _ := strconv.Atoi(options.Continue)
-	to := min(from+int(options.Limit), len(s.names))
+	to := min(from+int(options.Limit), len(names))
 	page := metav1.ListMeta{ResourceVersion: "1"}
-	if s.listErr != nil {
-		return page, s.listErr
+	if err != nil {
+		return page, err
 	}
-	if to < len(s.names) {
+	if to < len(names) {
 		page.Continue = strconv.Itoa(to)
 	}
-	for _, name := range s.names[from:to] {
+	for _, name := range names[from:to] {
 		put(pod(name))
 	}
 	return page, nil

@@ -75,7 +75,7 @@ func Explain(s *load.Scope, overrides map[string]string, now time.Time) (*Explan
 // may lack the permissions to see, and if that gives them, says so in a note.
 func recommend(vpa *load.VPA, snapshot *engine.Snapshot, overrides map[string]string) (_ *engine.Opened, _ engine.Result, note string, _ error) {
 	open := func(s *engine.Snapshot) (*engine.Opened, error) {
-		return engine.Open(vpa.VerticalPodAutoscaler, vpa.Checkpoints, engine.Flags{Sizing: overrides}, s)
+		return vpa.Open(engine.Flags{Sizing: overrides}, s)
 	}
 	opened, err := open(snapshot)
 	if err != nil {

@@ -87,7 +87,7 @@ func New(s *load.Scope, since, now time.Time) (*History, error) {
 		return nil, err
 	}
 	snapshot := s.Snapshot(vpa, now)
-	opened, err := engine.Open(vpa.VerticalPodAutoscaler, vpa.Checkpoints, engine.Flags{}, snapshot)
+	opened, err := vpa.Open(engine.Flags{}, snapshot)
 	if err != nil {
 		return nil, err
 	}

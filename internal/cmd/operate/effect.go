@@ -49,12 +49,12 @@ func (e *effect) warn(text, command string) {
 // predict runs the engine on the VPA as it is annotated now.
 func (r *run) predict(v *load.VPA, withoutVPA bool, now time.Time) *effect {
 	s, e := r.scope, &effect{vpa: v, withoutVPA: withoutVPA}
-	vpa, snapshot := v.Object(), s.Snapshot(v, now)
+	vpa, published, snapshot := v.VerticalPodAutoscaler, v.Published, s.Snapshot(v, now)
 	if withoutVPA {
-		vpa = engine.DefaultVPA(v.Ref(), vpav1.UpdateModeOff)
+		vpa, published = engine.DefaultVPA(v.Ref(), vpav1.UpdateModeOff), nil
 		vpa.Annotations = map[string]string{settings.PinAnnotation: string(r.pin)}
 	}
-	opened, err := engine.Open(vpa, v.Checkpoints, engine.Flags{}, snapshot)
+	opened, err := engine.Open(vpa, published, v.Checkpoints, engine.Flags{}, snapshot)
 	if v.Err != nil || err != nil {
 		e.unknown, e.stuck = true, 1
 		e.warn(fmt.Sprintf("No recommender acts on the VPA until it is fixed: %v.", cmp.Or(v.Err, err)), "")

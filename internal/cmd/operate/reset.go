@@ -21,7 +21,7 @@ func (r *run) findForgotten(now time.Time) {
 		r.edits(&reset.ObjectMeta).pretend(&reset.ObjectMeta)
 		snapshot := r.scope.Snapshot(v, now)
 		before, beforeErr := v.Open(engine.Flags{}, snapshot)
-		after, afterErr := engine.Open(reset, v.Checkpoints, engine.Flags{}, snapshot)
+		after, afterErr := engine.Open(reset, v.Published, v.Checkpoints, engine.Flags{}, snapshot)
 		if beforeErr != nil || afterErr != nil {
 			continue // predict says why
 		}

@@ -36,14 +36,20 @@ type piece struct {
 	body any // nil for the file of an earlier run
 }
 
+// lazyMergePatch is made when it is written, so that a large fleet's patches are not all held at once.
+type lazyMergePatch struct{ change *Change }
+
+func (p lazyMergePatch) MarshalJSON() ([]byte, error) { return json.Marshal(p.change.mergePatch()) }
+
 // pieces returns the plan's patches, each HPA's after its workload's, and then its objects.
 func (p *Plan) pieces() (pieces []piece) {
 	patched := map[Ref]bool{}
-	for _, change := range p.Changes {
+	for i := range p.Changes {
+		change := &p.Changes[i]
 		if change.custom {
 			pieces = append(pieces, piece{Ref: change.Ref, form: jsonPatch, body: change.operations()})
 		} else {
-			pieces = append(pieces, piece{Ref: change.Ref, form: mergePatch, body: change.mergePatch()})
+			pieces = append(pieces, piece{Ref: change.Ref, form: mergePatch, body: lazyMergePatch{change}})
 		}
 		operations := map[Ref][]operation{}
 		for _, scaler := range change.Scalers {

@@ -83,6 +83,7 @@ func New(s *load.Scope, mode vpav1.UpdateMode, overrides map[string]string, now 
 	if err := s.PodsErr; err != nil {
 		return nil, err
 	}
+	var planRoom, claimRoom engine.Room
 	for v := range s.Each("Planning") {
 		if v.Err != nil {
 			p.fix(v, urgent, "InvalidVPA", "It cannot be read, and is left out of this plan: "+v.Err.Error()+".")
@@ -102,8 +103,11 @@ func New(s *load.Scope, mode vpav1.UpdateMode, overrides map[string]string, now 
 		if err != nil {
 			return nil, err
 		}
+		claiming := *snapshot
+		claiming.Room, claiming.StatusOnly, snapshot.Room = &claimRoom, true, &planRoom
 		planned := opened.Plan(snapshot, mode)
-		opened.Advance(snapshot) // for its claim
+		snapshot.Room = nil
+		opened.Advance(&claiming)
 		p.add(v, snapshot, strings.EqualFold(label, string(mode)), &planned)
 		p.findFixes(v, snapshot, opened, &planned)
 	}

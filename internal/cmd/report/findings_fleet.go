@@ -70,7 +70,10 @@ func workingSet(w *fleet.Workload, pod fleet.Pod) (total int64, worst *fleet.Con
 	var most int64
 	for i := range pod.Containers {
 		instance := &pod.Containers[i]
-		c, usage := w.Container(instance.Name), pod.Memory[instance.Name]
+		c, usage := w.Container(instance.Name), int64(0)
+		if pod.Memory != nil {
+			usage = pod.Memory[i]
+		}
 		if c != nil && c.Source != load.FromLiveSample {
 			usage = max(usage, int64(c.Memory.P99))
 		}

@@ -21,7 +21,7 @@ func (a *audit) summarize() {
 	if a.rates != nil {
 		s.RequestsCost = newCost(a.rates.Currency, OfRequests, 0, 0)
 	}
-	var total load
+	var total demand
 	for _, w := range a.Workloads {
 		a.tallyWorkload(w, virtual)
 		if !fleet.Enough(w.Confidence) {

@@ -73,7 +73,7 @@ type Workload struct {
 // Pod is a pod with its latest sample.
 type Pod struct {
 	packing.Pod
-	Memory map[string]int64 // working set by container; nil if there is no sample
+	Memory []int64 // the working set of each container; nil if there is no sample
 }
 
 // ByNamespace returns the namespaces in order, and the workloads of each.

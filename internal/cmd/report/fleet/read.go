@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,8 +65,12 @@ func Read(ctx context.Context, config Config) (*Fleet, error) {
 	}
 	f.ReadErrors = in.ReadErrors
 	in.Workloads = nil
+	if config.Progress != nil {
+		config.Progress("Sizing workloads")
+	}
+	var rooms rooms
 	for _, w := range f.Workloads {
-		w.size(config.KeepCPULimits, config.Audit)
+		w.size(config.KeepCPULimits, config.Audit, &rooms)
 		w.Engine = nil // its histories are a third of the memory
 	}
 	return f, ctx.Err()
@@ -82,9 +87,10 @@ func newWorkload(in *load.Inventory, loaded *load.Workload, ties map[types.Names
 	if loaded.VPA != nil {
 		w.VPA, w.Published = loaded.VPA.VerticalPodAutoscaler, loaded.VPA.Published
 	}
-	for _, pod := range loaded.Pods {
+	w.Pods = slices.Grow(w.Pods, len(loaded.Pods))
+	for i, pod := range loaded.Pods {
 		key := types.NamespacedName{Namespace: w.Namespace, Name: pod.Name}
-		w.Pods = append(w.Pods, Pod{Pod: packing.Pod{Pod: pod, Ties: ties[key]}, Memory: loaded.Memory[pod.Name]})
+		w.Pods = append(w.Pods, Pod{Pod: packing.Pod{Pod: pod, Ties: ties[key]}, Memory: loaded.Memory[i]})
 	}
 	return w
 }

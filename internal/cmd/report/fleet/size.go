@@ -51,20 +51,26 @@ var noNeed sizing.Need
 // Size asks the engine for each workload's manifest. Those that patch would write share the room in quotas, in the fleet's order.
 func (f *Fleet) Size(keepCPULimits bool) {
 	for _, w := range f.Workloads {
-		w.size(keepCPULimits, true)
+		w.size(keepCPULimits, true, &rooms{})
 	}
 }
 
-func (w *Workload) size(keepCPULimits, audit bool) {
+// rooms are the memory that one workload after another is evaluated in.
+type rooms struct{ manifest, plan engine.Room }
+
+func (w *Workload) size(keepCPULimits, audit bool, rooms *rooms) {
+	w.Snapshot.Room = &rooms.manifest
 	w.evaluate(keepCPULimits)
 	if w.WhyNotPatched() == "" {
 		w.Manifest.Claim()
 	}
 	if audit {
 		w.Findings = w.Manifest.Findings()
+		w.Snapshot.Room = &rooms.plan
 		w.findCauses()
 		w.findPatchOnlyCPU()
 	}
+	w.Snapshot.Room = nil
 	w.compact()
 }
 
