@@ -154,8 +154,17 @@ func (in *Inventory) readLive(ctx context.Context) error {
 	})
 }
 
+func (w *Workload) podIndex(name string) (index int, runs bool) {
+	return slices.BinarySearchFunc(w.Pods, name, func(p *kuberules.Pod, name string) int { return cmp.Compare(p.Name, name) })
+}
+
+func (w *Workload) runs(pod string) bool {
+	_, runs := w.podIndex(pod)
+	return runs
+}
+
 func (w *Workload) addLive(s observed.Sample, place *cluster.SampleContext) {
-	pod, runs := slices.BinarySearchFunc(w.Pods, s.Pod, func(p *kuberules.Pod, name string) int { return cmp.Compare(p.Name, name) })
+	pod, runs := w.podIndex(s.Pod)
 	if !runs {
 		return
 	}
