@@ -65,7 +65,7 @@ func TestAPIKeepsWhatIsReadable(t *testing.T) {
 	check("a malformed time", before(item(`"today"`, `{"cpu": "1", "memory": "1"}`)), "", "web 1 1 1", read)
 	check("a malformed item", before(`{"containers": 7}`), "", read)
 	check("a cut answer", `{"items": [`+good+`,`, "EOF", read)
-	check("a page of HTML", "<html>", "not a JSON object")
+	check("a page of HTML", "<html>", "not a list")
 }
 
 // protobufList is what the generated code makes of two pods.
