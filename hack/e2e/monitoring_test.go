@@ -151,6 +151,9 @@ func TestAlertsAndDashboardReadOurRealMetrics(t *testing.T) {
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			line := expand(panel.Title) + ": " + target.LegendFormat
+			if slices.Contains(panelsOfSignals, panel.Title) {
+				continue
+			}
 			prometheus.await("(" + expand(target.Expr) + ") " + drawn[line])
 			delete(drawn, line)
 		}

@@ -50,7 +50,7 @@ func addSizingFlags(fs *pflag.FlagSet) func() map[string]string {
 	defer group(fs, sizingGroup)()
 	given := settings.AddFlags(fs)
 	for _, s := range settings.Table() {
-		if !s.Common() && !s.AnnotationOnly {
+		if !s.Common && !s.AnnotationOnly {
 			_ = fs.SetAnnotation(s.Name, groupAnnotation, []string{seldomGroup}) // the flag exists
 		}
 	}

@@ -120,6 +120,20 @@ func TestWriteCanKeepACPULimit(t *testing.T) {
 	s.expect(0, []string{"--write", s.dir, "--keep-cpu-limits"}, "cpu request 1500m → 500m, memory request")
 }
 
+func TestARaisedLimitIsAnnotatedWithItsAnchor(t *testing.T) {
+	s := newPatchScene(t, webManifests)
+	w := s.Deploy(kuberules.Deployment, "web", 2, podtest.Container("app", "1500m/2Gi", "2/2Gi"))
+	s.Put(kubetest.Checkpoint(t, w.VPA(vpav1.UpdateModeOff), kubetest.History{Cores: 0.5, Memory: 2000}))
+	component := s.expect(0, nil)
+	s.expect(0, []string{"--write", s.dir})
+	for _, text := range []string{component, s.read(s.file)} {
+		if !strings.Contains(text, "app.rightsizer/anchor: 2048Mi for 2400Mi\n") {
+			t.Errorf("no anchor in:\n%s", text)
+		}
+	}
+	s.expect(0, []string{"--write", s.dir, "--strict"}, "No file was changed.")
+}
+
 func TestWriteListsWhatItDoesNotFind(t *testing.T) {
 	s := newPatchScene(t, webManifests, "api", "web")
 	s.check(os.WriteFile(filepath.Join(s.dir, "api.yaml"), []byte("name: api\nkind: [Deployment\n"), 0o600))

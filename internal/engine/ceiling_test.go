@@ -10,6 +10,7 @@ import (
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
+	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/internal/settings"
@@ -86,6 +87,10 @@ func (c *cache) patch() (notes string) {
 	manifest := c.e.Manifest(&c.Snapshot, false).Lasting()
 	request, limit := manifest.Resize(c.Template.Container("app"))
 	c.pod.Spec.Containers[0].Resources = corev1.ResourceRequirements{Requests: request.List(), Limits: limit.List()}
+	if anchor := manifest.Containers[0].Anchor; anchor > 0 && limit.Memory > anchor {
+		key, value := kuberules.AnchorAnnotation("app", anchor, limit.Memory)
+		c.pod.Annotations = map[string]string{key: value}
+	}
 	c.highest.Request = c.highest.Request.Max(request)
 	c.rollOut()
 	return strings.Join(manifest.Containers[0].Differences, " ")
@@ -115,19 +120,21 @@ func TestCeilingStaysWhenHistoryIsForgotten(t *testing.T) {
 }
 
 func TestWeeklyPatchesStopAtTheCeiling(t *testing.T) {
-	c := newCache(t, "1Gi", "1Gi", 0.95)
-	c.inMode(vpav1.UpdateModeOff)
-	var notes string
-	for range 12 {
-		notes = c.fills(7 * day).patch()
-		c.restart()
-	}
-	same(t, "the highest size", c.highest.Request.Memory, 2048*mi)
-	wantPhrase(t, notes, "its usage may only be following its limit")
+	for _, between := range []string{"restart", "lose", "recreate"} {
+		c := newCache(t, "1Gi", "1Gi", 0.95)
+		c.inMode(vpav1.UpdateModeOff)
+		var notes string
+		for range 12 {
+			notes = c.fills(7 * day).patch()
+			c.undergo(between)
+		}
+		same(t, "the highest size, with "+between, c.highest.Request.Memory, 2048*mi)
+		wantPhrase(t, notes, "its usage may only be following its limit")
 
-	c.pod.Spec.Containers[0] = app("100m/3Gi", "/3Gi")
-	c.rollOut().fills(7 * day).patch()
-	same(t, "once its owner has raised it", c.container().Limit.Memory, 3503*mi)
+		c.pod.Spec.Containers[0] = app("100m/3Gi", "/3Gi")
+		c.rollOut().fills(7 * day).patch()
+		same(t, "once its owner has raised it", c.container().Limit.Memory, 3503*mi)
+	}
 }
 
 // Without a kill the documented multiples are 2 for a request, and 16 for a limit that keeps its ratio.
@@ -155,9 +162,6 @@ func TestPublishedSizeStaysUnderTheCeiling(t *testing.T) {
 			event := pick("reset", "lose", "recreate", "restart", "patch", "patch", "Off", "Recreate", "InPlaceOrRecreate")
 			story = append(story, event)
 			c.undergo(event)
-			if event == "lose" || event == "recreate" { // only the history knew that the template was not its owner's
-				anchor = max(anchor, c.Template.Container("app").Limit.Memory)
-			}
 		}
 	}
 }

@@ -112,6 +112,7 @@ func (e *Engine) declare(s *Snapshot) {
 		}
 		if declared != nil {
 			r.history.Declare(declared.Request, declared.Limit)
+			r.history.RaisedFrom(declared.Anchor())
 		}
 	}
 }

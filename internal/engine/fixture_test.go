@@ -65,7 +65,7 @@ func amounts(text string) resource.Amounts { return resource.FromList(podtest.Li
 
 // run makes the template and every replica from a pod.
 func (s *fixture) run(pod *corev1.Pod) *fixture {
-	s.Template = kuberules.NewTemplate(&corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec})
+	s.Template = kuberules.NewTemplate(&corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec})
 	s.Pods = nil
 	for i := range s.Replicas {
 		pod.Name = fmt.Sprint("web-", i)

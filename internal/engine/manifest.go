@@ -38,6 +38,8 @@ type ManifestContainer struct {
 	Recommended *Container
 	// Target is the request to write. A resource that is to stay as it is has zero.
 	Target resource.Amounts
+	// Anchor is the ceiling's, which a higher memory limit must be annotated with. It is 0 where the template has no limit yet.
+	Anchor int64
 	// HPAs names those that scale on the utilisation of each resource.
 	HPAs [resource.Kinds][]string
 	// Differences say why Target is not the recommended target, and Caps why that is not the plain need.
@@ -145,6 +147,9 @@ func (w *workload) manifestContainer(m *member, pod *kuberules.Pod, now *kuberul
 		return c
 	}
 	c.Recommended, c.Target = &m.Container, m.Target
+	if m.Need.Declared.Limit.Memory > 0 {
+		c.Anchor = roundUp(resource.Memory, float64(m.Need.Ceiling.Anchor))
+	}
 	for r := range resource.Kinds {
 		target := m.Target.Get(r)
 		if why := w.unsafeToWrite(m, r, pod, now); target > 0 && why != "" {

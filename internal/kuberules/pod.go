@@ -52,6 +52,7 @@ type Container struct {
 
 	// The last instance's end, in Unix seconds, and its lifetime in seconds, if it was OOM-killed.
 	killedAt, killedAfter uint32
+	anchorMi              uint32 // see Anchor
 }
 
 // Pod is the little that sizing needs of a pod or of a pod template. It is not changed once made.
@@ -166,6 +167,9 @@ func newPod(pod *corev1.Pod, template bool) *Pod {
 
 	if template {
 		t.declaredPodRequest = t.PodRequest
+		for i := range p.Containers {
+			p.Containers[i].readAnchor(pod.Annotations)
+		}
 	}
 	if template && t.PodLimit != (resource.Amounts{}) {
 		request, _ := sums(p.Containers)

@@ -33,7 +33,7 @@ func TestReferencePageIsCurrent(t *testing.T) {
 	table := func(title string, common bool) {
 		fmt.Fprintf(&want, "\n## %s\n\n| Setting | Default | Meaning |\n|---|---|---|\n", title)
 		for _, s := range Table() {
-			if s.Common() == common {
+			if s.Common == common {
 				fmt.Fprintf(&want, "| `%s` | %s | %s |\n", s.Name, cmp.Or(s.Default, "none"), s.Help)
 			}
 		}

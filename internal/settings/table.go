@@ -23,6 +23,8 @@ type Setting struct {
 	Help    string
 	// AnnotationOnly says that there is no flag of this name.
 	AnnotationOnly bool
+	// Common says that many users need it. Help and the manual list those first.
+	Common bool
 
 	alsoSets []string
 	set      func(r *rule, text string) error
@@ -34,14 +36,14 @@ func Table() []Setting {
 		define("target-memory-percentile", "0.99", number(0, 1), func(r *rule, v float64) { r.Memory.Percentile = v },
 			"Percentile of all working-set samples on which the memory target is based."),
 		define("target-cpu-percentile", "0.9", number(0, 1), func(r *rule, v float64) { r.CPU.Percentile = v },
-			"Percentile of CPU usage on which the CPU target is based."),
+			"Percentile of CPU usage on which the CPU target is based.").common(),
 		define("recommendation-margin-fraction", "", number(0, 100), func(r *rule, v float64) { r.CPU.Margin, r.Memory.Margin = v, v },
 			"Sets both cpu-margin-fraction and memory-margin-fraction. Either of those, given beside it, wins.",
 		).standsFor("cpu-margin-fraction", "memory-margin-fraction"),
 		define("memory-margin-fraction", "0.2", number(0, 100), func(r *rule, v float64) { r.Memory.Margin = v },
-			"Headroom added to the memory percentile."),
+			"Headroom added to the memory percentile.").common(),
 		define("cpu-margin-fraction", "0", number(0, 100), func(r *rule, v float64) { r.CPU.Margin = v },
-			"Headroom added to the CPU percentile."),
+			"Headroom added to the CPU percentile.").common(),
 		define("memory-histogram-decay-half-life", "48h", duration(time.Second), func(r *rule, v int64) { r.Memory.HalfLife = v },
 			"Time in which a memory sample loses half of its weight."),
 		define("cpu-histogram-decay-half-life", "48h", duration(time.Second), func(r *rule, v int64) { r.CPU.HalfLife = v },
@@ -56,7 +58,7 @@ func Table() []Setting {
 		define("memory-aggregation-interval", "24h", duration(time.Second), func(r *rule, v int64) { r.interval = v },
 			"Multiplied by memory-aggregation-interval-count, the peak window: how long a peak or an OOM kill counts."),
 		define("memory-aggregation-interval-count", "14", integer(1, maxIntervals), func(r *rule, v int64) { r.intervals = v },
-			"Number of intervals in the peak window."),
+			"Number of intervals in the peak window.").common(),
 		define("oom-bump-up-ratio", "1.2", number(1, 100), func(r *rule, v float64) { r.BumpRatio = v },
 			"After an OOM kill, memory stays this many times above the level of the kill for the peak window. "+
 				"1, with oom-min-bump-up-bytes=0, ignores kills."),
@@ -66,36 +68,36 @@ func Table() []Setting {
 			"Keep the memory target under the ceiling: twice the declared or proven size, and more after OOM kills. A maxAllowed replaces it."),
 
 		define("warm-up", "24h", duration(0), func(r *rule, v int64) { r.WarmUpSeconds = v },
-			"Hours that must hold a sample before a request may shrink. 0s turns warm-up off."),
+			"Hours that must hold a sample before a request may shrink. 0s turns warm-up off.").common(),
 		define("never-shrink", "false", resources(), func(r *rule, v [2]bool) { r.CPU.NeverShrink, r.Memory.NeverShrink = v[0], v[1] },
-			"Never go below the present request or an earlier target: true, false, cpu or memory."),
+			"Never go below the present request or an earlier target: true, false, cpu or memory.").common(),
 		define("require-way-back", "true", boolean(), func(r *rule, v bool) { r.RequireWayBack = v },
 			"Lower a limit below the declared one only where rightsizer or the updater can raise it again."),
 		define("ignore-hpa", "false", boolean(), func(r *rule, v bool) { r.ignoreHPA = v },
 			"Size a resource even though a HorizontalPodAutoscaler scales on its utilisation."),
 		define("limits", "", oneOf(Guaranteed, Template, Ratio), func(r *rule, v Limits) { r.Limits = v },
-			"What becomes of limits: guaranteed, template or ratio. Without it, created VPAs and patches are guaranteed, and your own VPAs ratio."),
+			"What becomes of limits: guaranteed, template or ratio. Without it, created VPAs and patches are guaranteed, and your own VPAs ratio.").common(),
 		define("hpa-policy", "leave", oneOf("leave", "fit"), func(r *rule, v string) { r.fitHPA = v == "fit" },
-			"For a resource that a HorizontalPodAutoscaler scales on: leave its request alone, or fit it so that the HPA keeps its room."),
+			"For a resource that a HorizontalPodAutoscaler scales on: leave its request alone, or fit it so that the HPA keeps its room.").common(),
 
 		define("max-shrink-per-day", "1", number(0, 1), func(r *rule, v float64) { r.maxShrink = v },
-			"Most that a target may shrink in a day, as a fraction such as 0.25."),
+			"Most that a target may shrink in a day, as a fraction such as 0.25.").common(),
 		define("shrink-window", "always", syntax[schedule.Window]{"schedule", schedule.Parse},
 			func(r *rule, v schedule.Window) { r.shrinkWindow = v },
-			"When a target may shrink: a cron schedule, a length and a time zone, such as '0 2 * * 1-5 for 3h in Europe/Berlin'."),
+			"When a target may shrink: a cron schedule, a length and a time zone, such as '0 2 * * 1-5 for 3h in Europe/Berlin'.").common(),
 		define("pin", "none", oneOf(PinNone, PinCurrent, PinDeclared), func(r *rule, v Pin) { r.pin = v },
-			"Hold the target at the current size or at the declared one, that of the template: none, current or declared."),
+			"Hold the target at the current size or at the declared one, that of the template: none, current or declared.").common(),
 		define(resetSetting, "", syntax[Reset]{"time", parseReset}, (*rule).addReset,
 			"Forget the history before this time, or the peaks and kills between two times, SINCE/UNTIL. The command reset writes it.").withoutFlag(),
 
 		define("min-allowed-cpu", "", quantity(maxCPU/1000), func(r *rule, v float64) { r.minAllowed.CPU = resource.Ceil(v * 1000) },
-			"As the VPA's minAllowed for CPU. An annotation only.").withoutFlag(),
+			"As the VPA's minAllowed for CPU. An annotation only.").common().withoutFlag(),
 		define("min-allowed-memory", "", quantity(maxMemory), func(r *rule, v float64) { r.minAllowed.Memory = resource.Ceil(v) },
-			"As the VPA's minAllowed for memory. An annotation only.").withoutFlag(),
+			"As the VPA's minAllowed for memory. An annotation only.").common().withoutFlag(),
 		define("max-allowed-cpu", "", quantity(maxCPU/1000), func(r *rule, v float64) { r.maxAllowed.CPU = resource.Ceil(v * 1000) },
-			"As the VPA's maxAllowed for CPU. An annotation only.").withoutFlag(),
+			"As the VPA's maxAllowed for CPU. An annotation only.").common().withoutFlag(),
 		define("max-allowed-memory", "", memoryCap(), func(r *rule, v float64) { r.maxAllowed.Memory = resource.Ceil(v) },
-			"As the VPA's maxAllowed for memory, so it replaces the ceiling. An annotation only.").withoutFlag(),
+			"As the VPA's maxAllowed for memory, so it replaces the ceiling. An annotation only.").common().withoutFlag(),
 
 		define("pod-recommendation-min-cpu-millicores", "10", number(0, maxCPU), func(r *rule, v float64) { r.CPU.PodFloor = v },
 			"Least CPU for a pod, shared equally among its containers."),
@@ -132,15 +134,6 @@ func Table() []Setting {
 	}
 }
 
-// Common reports whether many users need the setting. Help and the manual list those first.
-func (s Setting) Common() bool {
-	return slices.Contains([]string{
-		"target-cpu-percentile", "memory-margin-fraction", "cpu-margin-fraction", "memory-aggregation-interval-count",
-		"warm-up", "never-shrink", "limits", "hpa-policy", "max-shrink-per-day", "shrink-window", "pin",
-		"min-allowed-cpu", "min-allowed-memory", "max-allowed-cpu", "max-allowed-memory",
-	}, s.Name)
-}
-
 // syntax is a type of value and its parser.
 type syntax[T any] struct {
 	name  string
@@ -149,6 +142,11 @@ type syntax[T any] struct {
 
 func (s Setting) standsFor(names ...string) Setting {
 	s.alsoSets = names
+	return s
+}
+
+func (s Setting) common() Setting {
+	s.Common = true
 	return s
 }
 

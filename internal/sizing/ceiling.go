@@ -54,6 +54,14 @@ func (c *ceiling) redeclare(before, now int64) {
 	}
 }
 
+// RaisedFrom tells the size from which patch has raised the template, if the template says so. Call it after Declare.
+func (h *History) RaisedFrom(anchor int64) {
+	if anchor = min(anchor, maxAmount); anchor > 0 && anchor != h.ceiling.original {
+		h.ceiling.original = anchor
+		h.revision++
+	}
+}
+
 // Published tells a History that was just loaded the memory target of its VPA, which the ceiling then does not take back.
 func (h *History) Published(target int64) {
 	if target = min(target, maxAmount); target > h.ceiling.granted {

@@ -61,6 +61,19 @@ groups:
           summary: A container failed below its declared size, and has been given that size back.
           description: The VPA has the condition RolledBack, and a Warning event that says what failed and until when the size stays.
 
+      # The series lasts until the next trial, so only its first hour alerts.
+      - alert: RightsizerTrialFailed
+        expr: |
+          max by (job, namespace, vpa, container, tried, harm, restored) (rightsizer_trial_failed)
+          unless on (job, namespace, vpa, container, tried, harm) max_over_time(rightsizer_trial_failed[1d] offset 1h)
+        labels:
+          severity: warning
+        annotations:
+          summary: A lower memory limit made a container slow, and has been taken back.
+          description: >-
+            Container {{ $labels.container }} of VPA {{ $labels.namespace }}/{{ $labels.vpa }} was tried with a memory limit of {{ $labels.tried }},
+            and its {{ $labels.harm }}. Its limit goes back to {{ $labels.restored }}.
+
       # The wait leaves time for rightsizer to evict the pod, or for the updater to heal it.
       - alert: RightsizerStalePodCgroup
         expr: |

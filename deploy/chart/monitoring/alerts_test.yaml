@@ -125,6 +125,27 @@ tests:
               description: The VPA has the condition RolledBack, and a Warning event that says what failed and until when the size stays.
       - {alertname: RightsizerRolledBack, eval_time: 75m}
 
+  - name: a failed trial alerts for an hour with its harm, and not again for a new leader
+    interval: 5m
+    input_series:
+      - series: 'rightsizer_trial_failed{job="r",instance="a",namespace="shop",vpa="db",container="app",tried="100Mi",harm="disk reads rose from 2/s to 50/s",restored="1Gi"}'
+        values: _ _ 1x20 stale
+      - series: 'rightsizer_trial_failed{job="r",instance="b",namespace="shop",vpa="db",container="app",tried="100Mi",harm="disk reads rose from 2/s to 50/s",restored="1Gi"}'
+        values: _x26 1x20
+    alert_rule_test:
+      - {alertname: RightsizerTrialFailed, eval_time: 5m}
+      - alertname: RightsizerTrialFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels:
+              {severity: warning, job: r, namespace: shop, vpa: db, container: app, tried: 100Mi, harm: disk reads rose from 2/s to 50/s, restored: 1Gi}
+            exp_annotations:
+              summary: A lower memory limit made a container slow, and has been taken back.
+              description: >-
+                Container app of VPA shop/db was tried with a memory limit of 100Mi, and its disk reads rose from 2/s to 50/s. Its limit goes back to 1Gi.
+      - {alertname: RightsizerTrialFailed, eval_time: 75m}
+      - {alertname: RightsizerTrialFailed, eval_time: 185m}
+
   - name: a stuck resize alerts once, by VPA where it can
     interval: 1m
     input_series:

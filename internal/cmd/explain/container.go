@@ -100,6 +100,10 @@ func (a *account) resource(kind resource.Kind, published engine.Published) *Reso
 func (a *account) addSteps(r *Resource) {
 	need := &a.advised.Need
 	term, binding := need.Steps.Term(r.Kind), need.Steps.Binding(r.Kind)
+	r.reason = term.String()
+	if binding.Reason != 0 {
+		r.reason = binding.Name() + ", " + binding.String() + details(need, binding.Reason)
+	}
 	for _, step := range need.Steps {
 		ends := cmp.Or(a.ends(step.Left), step.Until.UTC())
 		switch farAway := step.Reason.IsCap() && step.Reason != sizing.MaxAllowed && step.Value > 2*r.Target; {

@@ -83,6 +83,8 @@ type Resource struct {
 	Histogram  []Bucket   `json:"histogram,omitempty"`
 	Terms      []Term     `json:"terms"`
 	Steps      []Step     `json:"steps"`
+	// reason is the one term or step that sets the target.
+	reason string
 }
 
 // Size is a request and a limit, either of which may not be set.

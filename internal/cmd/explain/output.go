@@ -90,21 +90,9 @@ func (t printer) container(c *Container) {
 
 // answer gives a resource's target, and the one reason that sets it.
 func (t printer) answer(lead string, r *Resource) {
-	if r == nil {
-		return
+	if r != nil {
+		t.Paragraph(term.Bold, lead, view.Amount(r.Kind, r.Target)+" ("+r.reason+")")
 	}
-	var reason string
-	for _, term := range r.Terms {
-		if term.Decides {
-			reason = term.Text
-		}
-	}
-	for _, step := range r.Steps {
-		if step.Binds {
-			reason = step.Kind + ", " + step.Text
-		}
-	}
-	t.Paragraph(term.Bold, lead, view.Amount(r.Kind, r.Target)+" ("+reason+")")
 }
 
 // origins lists the settings that are set somewhere.

@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,10 +25,14 @@ type containerPatch struct {
 func (c Change) mergePatch() any {
 	spec := map[string][]containerPatch{}
 	nested := map[string]any{"spec": spec}
+	annotations := map[string]*string{}
 	for _, container := range c.Containers {
 		if container.injector != nil {
-			nested["metadata"] = map[string]map[string]*string{"annotations": container.injector.annotations(container.To)}
+			maps.Copy(annotations, container.injector.annotations(container.To))
 			continue
+		}
+		if key, value := container.anchorAnnotation(); key != "" {
+			annotations[key] = &value
 		}
 		list, order := container.list(), c.order[container.list()]
 		at := slices.Index(order, container.Name)
@@ -40,6 +45,9 @@ func (c Change) mergePatch() any {
 		for name, limit := range container.To.Limit.List() {
 			patch.Resources.Limits[name] = &limit
 		}
+	}
+	if len(annotations) > 0 {
+		nested["metadata"] = map[string]map[string]*string{"annotations": annotations}
 	}
 	for _, key := range slices.Backward(c.template) {
 		nested = map[string]any{key: nested}

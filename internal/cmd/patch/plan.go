@@ -75,6 +75,7 @@ type ContainerChange struct {
 
 	sized         [resource.Kinds]bool // false for a request that To only carries over
 	keepsCPULimit bool
+	anchor        int64       // of its ceiling, if it has a memory limit
 	declared      engine.Size // as the template has it, without its namespace's defaults
 	spelled       corev1.ResourceRequirements
 	evidence      evidence
@@ -180,6 +181,13 @@ func (c *Change) addContainer(w *fleet.Workload, manifest *engine.Manifest, i in
 		added.declared = engine.Size{Request: declared.Request.Or(declared.Limit), Limit: declared.Limit}
 	}
 	added.To.Request, added.To.Limit = manifest.Resize(instance)
+	added.anchor = sized.Anchor
+	if instance.Anchor() > 0 && added.To.Limit.Memory == instance.Limit.Memory { // a new annotation alone is worth no rollout
+		added.anchor = instance.Anchor()
+	}
+	if key, value := added.anchorAnnotation(); key != "" && c.custom { // a JSON patch cannot add to a map that may be absent
+		c.Notes = append(c.Notes, "unless --write has done so, "+anchorByHand(key, value))
+	}
 	for r := range resource.Kinds {
 		added.sized[r], c.underHPA = sized.Target.Get(r) > 0, c.underHPA || len(sized.HPAs[r]) > 0
 	}

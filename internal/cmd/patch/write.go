@@ -192,6 +192,7 @@ func (e *editor) container(ctx context.Context, template yamledit.Path, c Contai
 	if err != nil {
 		return c, err
 	}
+	e.anchor(ctx, template, c)
 	policy := at.Keys("resizePolicy").To(yamledit.Item("resourceName", "memory")).Keys("restartPolicy")
 	if now, _ := e.object.Lookup(policy); c.Restart && now != string(corev1.RestartContainer) {
 		if e.set(ctx, e.object, yamledit.Edit{Path: policy, Value: string(corev1.RestartContainer)}) != nil {

@@ -15,6 +15,7 @@ type Size struct {
 	Usage, Request, Limit resource.Amounts
 	// TargetLimit is the limit that its pods are to have.
 	TargetLimit resource.Amounts
+	FailedTrial *engine.FailedTrial // nil without one
 	// Gathering is the usage of the pass that is under way.
 	Gathering resource.Amounts
 }
@@ -39,6 +40,7 @@ func (v *VPA) SetSizes(containers []engine.Container) {
 	for i := range containers {
 		v.Sizes[i].Request, v.Sizes[i].Limit = containers[i].Present.Request, containers[i].Present.Limit
 		v.Sizes[i].TargetLimit = containers[i].Sizes.Target.Limit
+		v.Sizes[i].FailedTrial = containers[i].FailedTrial()
 	}
 }
 

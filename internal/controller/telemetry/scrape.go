@@ -43,6 +43,7 @@ func (s *Scraper) ServeHTTP(response http.ResponseWriter, _ *http.Request) {
 	}
 	fleet.write(w)
 	writeStanding(w, vpas, s.Clock.Now())
+	writeFailedTrials(w, vpas)
 	if s.PerContainer {
 		writeWorkloads(w, vpas)
 	}

@@ -88,7 +88,7 @@ func (w *Writer) Warn(v *served.VPA, reason, message string) {
 // announce makes the events of a status that has been written.
 func (w *Writer) announce(v *served.VPA, events []served.Event) {
 	for _, event := range events {
-		if event.Condition == engine.RolledBack {
+		if event.Condition == engine.RolledBack && event.Reason != engine.TrialFailed { // which has a series of its own
 			w.Observer.RolledBack()
 		}
 		if event.Reason != TargetChanged || w.mayAnnounce(v) {
