@@ -9,7 +9,6 @@ import (
 
 	"github.com/rightsizer/rightsizer/internal/view/goldentest"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
@@ -24,46 +23,76 @@ message that lists every error.
 The flags of the sizing rule are in [settings.md](settings.md), since each is also an annotation.
 `
 
+// flagRows describes the flags of some groups, each as a row of a table without its end.
+func flagRows(fs *pflag.FlagSet, keep func(group string) bool) (rows []string) {
+	fs.VisitAll(func(f *pflag.Flag) {
+		name, value := "`--"+f.Name+"`", ""
+		if f.Shorthand != "" && f.Shorthand != f.Name {
+			name = "`-" + f.Shorthand + "`, " + name
+		}
+		if text := strings.Trim(f.DefValue, "[]"); text != "" {
+			value = "`" + text + "`"
+		}
+		if keep(groupOf(f)) {
+			rows = append(rows, fmt.Sprintf("| %s | %s | %s", name, value, strings.NewReplacer("|", `\|`, "\n", " ", "<", "&lt;").Replace(f.Usage)))
+		}
+	})
+	return rows
+}
+
 func TestFlagReference(t *testing.T) {
 	var page strings.Builder
 	page.WriteString(referenceHead)
-	section := func(title string, fs *pflag.FlagSet, keep func(*pflag.Flag) bool) {
-		fmt.Fprintf(&page, "\n## %s\n\n| Flag | Default | Meaning |\n|---|---|---|\n", title)
-		fs.VisitAll(func(f *pflag.Flag) {
-			if !keep(f) {
-				return
-			}
-			name, value := "`--"+f.Name+"`", ""
-			if f.Shorthand != "" && f.Shorthand != f.Name {
-				name = "`-" + f.Shorthand + "`, " + name
-			}
-			if text := strings.Trim(f.DefValue, "[]"); text != "" {
-				value = "`" + text + "`"
-			}
-			fmt.Fprintf(&page, "| %s | %s | %s |\n", name, value, strings.NewReplacer("|", `\|`, "\n", " ", "<", "&lt;").Replace(f.Usage))
-		})
+	section := func(title string, rows []string) {
+		if len(rows) > 0 {
+			fmt.Fprintf(&page, "\n## %s\n\n| Flag | Default | Meaning |\n|---|---|---|\n%s |\n", title, strings.Join(rows, " |\n"))
+		}
 	}
+	in := func(group string) func(string) bool { return func(other string) bool { return other == group } }
+	own := func(group string) bool { return !slices.Contains(sharedGroups, group) }
 	root := newRootCommand(false)
-	in := func(groups ...string) func(*pflag.Flag) bool {
-		return func(f *pflag.Flag) bool { return slices.Contains(groups, groupOf(f)) }
+	section("The recommender", flagRows(root.Flags(), own))
+
+	// A flag stands once, under all the commands that have it in that form.
+	var rows, titles []string
+	commands, rowsOf := map[string][]string{}, map[string][]string{}
+	for _, command := range root.Commands() {
+		for _, row := range flagRows(command.Flags(), own) {
+			if commands[row] == nil {
+				rows = append(rows, row)
+			}
+			commands[row] = append(commands[row], "`"+command.Name()+"`")
+		}
 	}
-	own := func(f *pflag.Flag) bool { return !in(sharedGroups...)(f) }
-	section("The recommender", root.Flags(), own)
-	for _, command := range slices.DeleteFunc(slices.Clone(root.Commands()), func(c *cobra.Command) bool { return !c.HasFlags() }) {
-		section("`rightsizer "+command.Use+"`", command.Flags(), own)
+	var common []string
+	for _, row := range rows {
+		title := strings.Join(commands[row], ", ")
+		if len(commands[row]) > 1 {
+			common = append(common, row+" For "+title+".")
+			continue
+		}
+		titles, rowsOf[title] = append(titles, title), append(rowsOf[title], row)
 	}
+	section("Several commands", common)
+	for _, title := range slices.Compact(titles) {
+		section(title, rowsOf[title])
+	}
+
 	shared := pflag.NewFlagSet("", pflag.ContinueOnError)
 	addPrometheusFlags(shared)
 	addKubeFlags(shared)
-	section("Prometheus, for the recommender and the commands that load history", shared, in(prometheusGroup))
-	section("The cluster, for the commands that read it", shared, in(clusterGroup))
-	var names []string
-	root.Flags().VisitAll(func(f *pflag.Flag) {
-		if in(loggingGroup)(f) {
-			names = append(names, "`--"+f.Name+"`")
-		}
-	})
-	fmt.Fprintf(&page, "\n## Logging\n\nThe recommender has klog's flags: %s.\n", strings.Join(names, ", "))
+	section("Prometheus, for the recommender and the commands that load history", flagRows(shared, in(prometheusGroup)))
+	names := func(fs *pflag.FlagSet, group string) string {
+		var all []string
+		fs.VisitAll(func(f *pflag.Flag) {
+			if groupOf(f) == group {
+				all = append(all, "`--"+f.Name+"`")
+			}
+		})
+		return strings.Join(all, ", ")
+	}
+	fmt.Fprintf(&page, "\n## The cluster and logging\n\nThe commands that read a cluster have kubectl's flags: %s.\n", names(shared, clusterGroup))
+	fmt.Fprintf(&page, "\nThe recommender has klog's: %s.\n", names(root.Flags(), loggingGroup))
 
 	const path = "../../docs/flags.md"
 	if goldentest.Updating() {
