@@ -344,9 +344,8 @@ func (r *rightsizer) describe(result *engine.Result) {
 	for i := range result.Containers {
 		c := &result.Containers[i]
 		before, _ := engine.Find(r.status, c.Name)
-		now, _ := engine.Find(result.Status, c.Name)
 		for kind := range resource.Kinds {
-			if target := now.Target.Get(kind); target != before.Target.Get(kind) {
+			if target := c.Target.Get(kind); target != before.Target.Get(kind) {
 				r.w.logf("target of %s: %s %s (%s)", c.Name, kind, kind.Format(target), c.Reason(kind))
 			}
 		}

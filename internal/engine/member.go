@@ -18,8 +18,6 @@ type member struct {
 	restartsFor [resource.Kinds]bool
 	onTrial     string // the pod that is first to get a lower limit, once that is known
 	running     bool   // a pod has it on a node
-	// unpublished marks the targets that the status leaves to the template.
-	unpublished [resource.Kinds]bool
 
 	// floor is what its running pods have now, below which no cap of the cluster pushes it.
 	floor resource.Amounts

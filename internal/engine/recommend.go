@@ -237,14 +237,6 @@ func (w *workload) result() (result Result) {
 	return result
 }
 
-func (m *member) recommendation() kuberules.Recommendation {
-	published := kuberules.Recommendation{Container: m.Name}
-	for r := range resource.Kinds {
-		if !m.unpublished[r] {
-			published.Target.Set(r, m.Target.Get(r))
-			published.Lower.Set(r, m.Lower.Get(r))
-			published.Upper.Set(r, m.Upper.Get(r))
-		}
-	}
-	return published
+func (c *Container) recommendation() kuberules.Recommendation {
+	return kuberules.Recommendation{Container: c.Name, Target: c.Target, Lower: c.Lower, Upper: c.Upper}
 }

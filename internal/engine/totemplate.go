@@ -36,7 +36,8 @@ func (w *workload) leaveToTemplate() {
 		for r := range resource.Kinds {
 			declared, target := m.Need.Declared.Request.Get(r), m.Target.Get(r)
 			if declared <= target && target <= resource.RoundUp(declared, m.settings.Of(r).Step) && w.mayLeaveToTemplate(m, r) {
-				w.obstacle, m.unpublished[r] = w.wayBack(), true
+				w.obstacle, w.leftToTemplate = w.wayBack(), true
+				m.bound(sizing.Bound{Reason: sizing.LeftToTemplate, Resource: r})
 			}
 		}
 	}

@@ -219,7 +219,7 @@ func (w *workload) owesGrowth() bool {
 func (w *workload) heldForWayBack() (held resource.Amounts) {
 	for i := range w.members {
 		for r := range resource.Kinds {
-			if by := w.members[i].binding(r); by.Reason == sizing.NoWayBack {
+			if by := w.members[i].Need.Steps.Find(r, sizing.NoWayBack); by.To >= w.members[i].Target.Get(r) {
 				held.Set(r, held.Get(r)+by.To-by.From)
 			}
 		}
@@ -238,12 +238,11 @@ func (w *workload) withheld() resource.Amounts {
 
 func (w *workload) describeObstacle(f *findings) {
 	held, o := w.heldForWayBack(), &w.obstacle
-	leftOut := slices.ContainsFunc(w.members, func(m member) bool { return m.unpublished != [resource.Kinds]bool{} })
-	if held == (resource.Amounts{}) && !leftOut {
+	if held == (resource.Amounts{}) && !w.leftToTemplate {
 		return
 	}
 	f.add(o.reason, false, "Limits are not lowered, because nothing could raise them again: "+o.why+".")
-	if leftOut {
+	if w.leftToTemplate {
 		f.add("", false, "What stays at the template's size is left out of the target, so that a new release gets what it declares.")
 	}
 	if o.fix != "" {

@@ -38,7 +38,8 @@ func TestNoWayBackNoShrink(t *testing.T) {
 				s.wantTargets("100m/600Mi").want(Braked, absent, "")
 				return
 			}
-			s.wantTargets("100m/4Gi").want(Braked, "True", reason, why, "pods/resize would free 3.41Gi of memory in each pod")
+			same(t, "decided", s.advise().Containers[0].Sizes.Target.Request, amounts("100m/4Gi"))
+			s.want(Braked, "True", reason, why, "pods/resize would free 3.41Gi of memory in each pod")
 			same(t, "withheld", s.advise().Withheld.Memory, int64(len(s.Pods))*3496*mi)
 			s.flags["require-way-back"] = "false"
 			s.wantTargets("100m/600Mi")
@@ -78,7 +79,7 @@ func TestThePermissionIsNoWayBackForPodsThatCannotBeResized(t *testing.T) {
 	s := unpermitted(t).mode("Initial")
 	s.MayResize = true
 	s.Cluster.SetServer("v1.32.0", false)
-	s.wantTargets("100m/4Gi").want(Braked, "True", NoWayBack)
+	s.wantTargets("100m/").want(Braked, "True", NoWayBack)
 	same(t, "withheld", s.advise().Withheld, amounts(""))
 }
 
@@ -117,7 +118,7 @@ func TestAReleaseGetsWhatItDeclaresWhereThereIsNoWayBack(t *testing.T) {
 func TestAJobWhoseProbeMayHideAFailureKeepsItsLimits(t *testing.T) {
 	s := unpermitted(t).job(corev1.RestartPolicyNever)
 	s.Template.Containers[0].Probed = true
-	s.wantTargets("100m/4Gi").want(Braked, "True", NoWayBack, "probe")
+	s.wantTargets("100m/").want(Braked, "True", NoWayBack, "probe")
 }
 
 func TestAHoldRaisesNoPodThatIsAlreadySmaller(t *testing.T) {

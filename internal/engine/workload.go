@@ -35,7 +35,9 @@ type workload struct {
 	found    *obstacle           // by wayBack
 	obstacle obstacle            // to a way back, if a limit would be lowered
 	freeRoom *kuberules.FreeRoom // nil unless requests grow within it
-	stopped  bool                // the targets are left out, because evictions do not work
+	// leftToTemplate says that a target is left out because of the obstacle.
+	leftToTemplate bool
+	stopped        bool // the targets are left out, because evictions do not work
 
 	// Once the targets are settled:
 	scaled  []string // the containers that must be RequestsAndLimits

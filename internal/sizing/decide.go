@@ -87,6 +87,7 @@ const (
 	Quota          // what a ResourceQuota leaves
 	LimitRangeRule // the present request, where any other would break a rule for whole pods
 	UpdatesFail    // no request at all, since evictions do not bring it to the pods
+	LeftToTemplate // no request at all, since it would only repeat the template's, and bind the next release
 
 	// The VPA's policy always wins.
 
@@ -183,6 +184,7 @@ var order = [reasons]struct {
 	Quota:          {atMost, waits, "cap", "ResourceQuota"},
 	LimitRangeRule: {exactly, urgent, "cap", "LimitRange"},
 	UpdatesFail:    {atMost, waits, "omitted", ""},
+	LeftToTemplate: {atMost, waits, "omitted", ""},
 	MinAllowed:     {atLeast, urgent, "minAllowed", ""},
 	MaxAllowed:     {atMost, waits, "maxAllowed", "MaxAllowed"},
 	BoostEnd:       {exactly, exact, "boost-end", ""},

@@ -224,6 +224,8 @@ func (b *Bound) Cause() string {
 		return "a raise that makes the kubelet update a stale pod cgroup"
 	case NoWayBack:
 		return "its limit, which nothing could raise again"
+	case LeftToTemplate:
+		return "the lack of a way back: pods keep the template's size, and a new release gets what it declares"
 	case PodRefused:
 		return "the refusal to create a larger pod, as under a full ResourceQuota"
 	case UpdatesFail:

@@ -57,7 +57,7 @@ func (w *Workload) findPatchOnlyCPU() {
 	plan := w.Engine.Plan(&allowed, vpav1.UpdateModeInPlaceOrRecreate)
 	for _, c := range w.Containers {
 		if resized := plan.Container(c.Name); resized != nil && c.Target.CPU > 0 {
-			c.CPUOnlyByPatch = max(min(resized.Target.CPU, c.Request.CPU)-c.Target.CPU, 0)
+			c.CPUOnlyByPatch = max(resized.Target.Least(c.Request).CPU-c.Target.CPU, 0)
 		}
 	}
 }
