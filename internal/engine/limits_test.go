@@ -163,6 +163,11 @@ func TestLimitIsRaisedBeforeItsRequestAndAboveTheTemplateAtAdmission(t *testing.
 	l.lives(2*day).rollOut().has("app", "100m/1.37Gi 0/5.47Gi").act().has("app", "100m/1.37Gi 0/1.37Gi")
 }
 
+func TestAdmissionScalesNoLimitPastTheCeiling(t *testing.T) {
+	l := newLabelled(t, "100m/1900Mi", app("100m/128Mi", "/2Gi")).lives(2*day).has("app", "100m/2.23Gi 0/2.23Gi")
+	l.rollOut().has("app", "100m/2Gi 0/2Gi").act().has("app", "100m/2Gi 0/2.23Gi").act().has("app", "100m/2.23Gi 0/2.23Gi")
+}
+
 func TestTemplatePolicyFreesRequestsAndLowersNoLimit(t *testing.T) {
 	l := newLabelled(t, "100m/500Mi", app("1/4Gi", "2/4Gi"))
 	l.annotate("limits=template")

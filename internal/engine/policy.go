@@ -37,7 +37,8 @@ func (w *workload) limitsOf(m *member) (l sizing.Limits) {
 	if !l.Owned || w.shape == nil {
 		return l
 	}
-	if declared := m.history.Declared(); !w.forManifest && (m.Present.LimitScales || w.SetsValues) && !w.isSidecar(m) {
+	scales := m.Present.LimitScales || w.SetsValues
+	if declared := m.history.Declared(); scales && !w.forManifest && !w.isSidecar(m) && !w.growsAfterAdmission(m, l.Policy) {
 		l.AdmittedRatio = w.keptRatio(m, resource.Memory, declared.Request.Memory, declared.Limit.Memory)
 	}
 	t := w.shape.Traits()
@@ -59,6 +60,11 @@ func (w *workload) limitsOf(m *member) (l sizing.Limits) {
 		l.Kept = "it is system-critical"
 	}
 	return l
+}
+
+// growsAfterAdmission reports whether a new pod can do without a scaled limit: it starts with its template's, and is resized at no cost.
+func (w *workload) growsAfterAdmission(m *member, policy settings.Limits) bool {
+	return w.SetsValues && policy != settings.Ratio && w.inPlace() && !w.runsToEnd() && !m.restartsFor[resource.Memory]
 }
 
 // policyOf returns the policy that is asked for, and whether that leaves the CPU limit as it is.
@@ -129,11 +135,18 @@ func (w *workload) mustScale(m *member) bool {
 	})
 }
 
-// wouldMultiply reports whether upstream would scale some pod's memory limit past the ceiling, as one that was raised ahead of its request.
+// wouldMultiply reports whether upstream would scale a memory limit past the ceiling: the template's, or one that was raised ahead of its request.
 func (w *workload) wouldMultiply(m *member) bool {
-	return w.inPlace() && m.Need.Ceiling.Most > 0 && slices.ContainsFunc(w.live, func(p *kuberules.Pod) bool {
+	if !w.inPlace() || m.Need.Ceiling.Most == 0 {
+		return false
+	}
+	most, declared := float64(m.Need.Ceiling.MostLimit()), m.Need.Declared
+	if w.growsAfterAdmission(m, m.Present.Limits.Policy) && m.grownLimit(declared.Request.Memory, declared.Limit.Memory) > most {
+		return true
+	}
+	return slices.ContainsFunc(w.live, func(p *kuberules.Pod) bool {
 		c := p.Container(m.Name)
-		return c != nil && m.grownLimit(c.Request.Memory, c.Limit.Memory) > sameLimit*float64(m.Need.Ceiling.MostLimit())
+		return c != nil && m.grownLimit(c.Request.Memory, c.Limit.Memory) > sameLimit*most
 	})
 }
 
