@@ -92,7 +92,10 @@ func TestThrottlingInHistoryRaisesACPULimitOrIsNamed(t *testing.T) {
 	wantOutput(t, s.cli("status", "-n", s.Name), 0, "is throttled at a CPU limit that rightsizer may not raise")
 	wantOutput(t, s.cli("patch", "-n", s.Name, "-o=kubectl"), 0, `"limits":{"cpu":"1",`, "because it has been throttled at 500m")
 	wantOutput(t, s.cli("check", "-n", s.Name, "-f", proposal(t, "Deployment", "raised", "cpu: 500m, memory: 1Gi"), "--fail-on=warning"), 2, "has been throttled at 500m")
-	wantOutput(t, s.cli("report", "-n", s.Name, address), 0, "30%")
+	wantOutput(t, s.cli("report", "-n", s.Name, "-o=json", address), 0, "30% of periods were throttled", "Raise it to 1.")
+	if out := s.cli("doctor", address); !strings.Contains(out.stdout, "container_fs_reads_total") || strings.Contains(out.stdout, "cfs") {
+		t.Errorf("doctor does not name just the signals that are missing: %+v", out)
+	}
 }
 
 func TestLiveThrottlingRaisesACPULimit(t *testing.T) {

@@ -70,6 +70,7 @@ func (l load) series(now time.Time) []promtest.Series {
 		usual, peak := app.Memory, promtest.Spike(0, 500*mi, pod.From.Add(61*time.Second), 8*time.Second)
 		app.Memory = func(t time.Time) float64 { return usual(t) + peak(t) }
 		app.Cache, app.MemoryLimit, proxy.Cache = promtest.Steady(100*mi), 2048*mi, promtest.Steady(20*mi)
+		app.DiskReads, proxy.DiskReads, app.CPULimit, app.Throttled = 1, 1, 2, 0.01
 	}
 	install := promtest.Stack()
 	install.Interval = l.scrapeInterval

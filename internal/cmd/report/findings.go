@@ -209,11 +209,15 @@ func (a *audit) cpuLimit(w *fleet.Workload, c *fleet.Container) *Finding {
 		return nil
 	}
 	fix := "Remove the CPU limit; the request still secures a fair share."
-	if w.Manifest.KeepCPULimit != "" {
-		fix = "The limit stays, because " + w.Manifest.KeepCPULimit + ". Raise it if it throttles."
+	raise := c.Need.Steps.Limit(resource.CPU)
+	switch kept := w.Manifest.KeepCPULimit; {
+	case raise.Reason == sizing.LimitThrottled:
+		fix = "Raise it to " + resource.CPU.Format(raise.To) + ". There must be one, because " + kept + "."
+	case kept != "":
+		fix = "The limit stays, because " + kept + ". Raise it if it throttles."
 	}
 	f := newFinding(w, c, diagnose.CPULimit, severity, evidence+".", fix)
-	f.Patchable = w.Patches(c) && w.Manifest.KeepCPULimit == ""
+	f.Patchable = w.Patches(c) && (w.Manifest.KeepCPULimit == "" || raise.Reason == sizing.LimitThrottled)
 	return f
 }
 
