@@ -70,6 +70,17 @@ func TestPendingPodsAreNamedAndLeaveTheVerdict(t *testing.T) {
 	}
 }
 
+func TestTheReportSaysWhatTheLabelCannotFree(t *testing.T) {
+	f := fleettest.New(t, 4)
+	f.Deploy("burstable", 4, "1500m/1Gi", "3/1Gi", 0.3, 500)
+	f.Deploy("guaranteed", 4, "1500m/1Gi", "1500m/1Gi", 0.3, 500)
+	s := reportOf(f).Summary
+	equal(t, s.CPUFreedOnlyByPatch, 2.8) // four pods stay at one core
+	if !strings.Contains(s.Diagnosis, "only rightsizer patch frees 2.8 cores") {
+		t.Error(s.Diagnosis)
+	}
+}
+
 func TestAJobIsPricedByTheTimeThatItRuns(t *testing.T) {
 	const day = 24 * time.Hour
 	for _, job := range []struct {

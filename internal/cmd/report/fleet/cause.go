@@ -57,7 +57,8 @@ func (w *Workload) findPatchOnlyCPU() {
 	plan := w.Engine.Plan(&allowed, vpav1.UpdateModeInPlaceOrRecreate)
 	for _, c := range w.Containers {
 		if resized := plan.Container(c.Name); resized != nil && c.Target.CPU > 0 {
-			c.CPUOnlyByPatch = max(resized.Target.Least(c.Request).CPU-c.Target.CPU, 0)
+			// Nodes that are too full for a way back will not be once their other pods have shrunk.
+			c.CPUOnlyByPatch = max(min(resized.Need.Steps.Before(resource.CPU, sizing.NoWayBack), c.Request.CPU)-c.Target.CPU, 0)
 		}
 	}
 }
