@@ -52,7 +52,7 @@ test-e2e: ## Run the tests that need a control plane, on a rightsizer with the r
 	K8S=$(K8S) SANDBOX_RACE=1 go -C hack test -vet off -count 1 -timeout 40m -p 1 -run '$(RUN)' $$(go -C hack list ./... | grep -v /nodetest)
 
 test-node: ## Run the tests that need a real kubelet, in QEMU (RUN and K8S as for test-e2e)
-	K8S=$(K8S) go -C hack test -vet off -count 1 -timeout 60m -v -run '$(RUN)' ./nodetest
+	K8S=$(K8S) go -C hack test -vet off -count 1 -timeout 120m -v -run '$(RUN)' ./nodetest
 
 generate: ## Rewrite the generated files
 	go generate ./...

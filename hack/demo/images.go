@@ -3,12 +3,9 @@ package main
 import (
 	"context"
 	_ "embed"
-	"os"
-	"os/exec"
 	"path/filepath"
 
 	"github.com/rightsizer/rightsizer/hack/node"
-	"github.com/rightsizer/rightsizer/hack/sandbox"
 	"github.com/rightsizer/rightsizer/internal/programtest"
 )
 
@@ -27,10 +24,7 @@ func programImages(ctx context.Context) ([]string, error) {
 	var archives []string
 	for _, image := range []node.Image{
 		{Name: redisImage, Entrypoint: []string{"/usr/bin/redis-server"}, Packages: []string{"redis-server", "redis-tools"}},
-		{
-			Name: javaImage, Entrypoint: []string{"/jre/bin/java"}, Packages: []string{"libstdc++6", "zlib1g"},
-			Add: addJava, Inputs: javaSource,
-		},
+		node.JavaImage(javaImage, "Sessions", javaSource),
 	} {
 		archive, err := image.Build(ctx)
 		if err != nil {
@@ -39,28 +33,6 @@ func programImages(ctx context.Context) ([]string, error) {
 		archives = append(archives, archive)
 	}
 	return archives, nil
-}
-
-// addJava puts the smallest Java runtime in /jre, and our program in /app.
-func addJava(ctx context.Context, root string) error {
-	if err := os.WriteFile(filepath.Join(root, "Sessions.java"), []byte(javaSource), 0o600); err != nil {
-		return err
-	}
-	for name, args := range map[string][]string{
-		"javac": {"-d", "app", "Sessions.java"},
-		"jlink": {"--add-modules=java.base", "--no-header-files", "--no-man-pages", "--output=jre"},
-	} {
-		program, err := sandbox.Program(ctx, name)
-		if err != nil {
-			return err
-		}
-		cmd := exec.CommandContext(ctx, program, args...)
-		cmd.Dir = root
-		if _, err := programtest.Output(cmd); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // buildRightsizerImage runs what "make dist" runs, for the guest's platform alone. It keeps this machine's paths in the binary,

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -34,7 +35,7 @@ func (n *Node) Cgroups(ctx context.Context, pod *corev1.Pod) (Cgroups, error) {
 	if len(statuses) == 0 || statuses[0].State.Running == nil {
 		return Cgroups{}, fmt.Errorf("the container of pod %s is not running", pod.Name)
 	}
-	id := strings.TrimPrefix(statuses[0].ContainerID, "containerd://")
+	id := containerID(pod)
 	values, err := n.readCgroup(ctx, pod, id+"/memory.max", id+"/memory.current", id+"/memory.peak", "memory.max")
 	if err != nil {
 		return Cgroups{}, err
@@ -61,9 +62,8 @@ type CPU struct {
 
 // CPU reads the cgroups of a pod's first container, which must be running with a CPU limit, as must its pod.
 func (n *Node) CPU(ctx context.Context, pod *corev1.Pod) (c CPU, err error) {
-	id := strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://")
 	out, err := n.exchange(ctx, fmt.Sprintf("cd %s && cat %[2]s/cpu.max cpu.max && grep -h -e nr_periods -e nr_throttled %[2]s/cpu.stat cpu.stat",
-		cgroupOf(pod), id), strings.NewReader(""))
+		cgroupOf(pod), containerID(pod)), strings.NewReader(""))
 	if err != nil {
 		return c, err
 	}
@@ -75,6 +75,42 @@ func (n *Node) CPU(ctx context.Context, pod *corev1.Pod) (c CPU, err error) {
 	c.Max, c.PodMax, c.Throttled = 1000*c.Max/period, 1000*c.PodMax/podPeriod, max(c.Throttled, podThrottled)
 	return c, nil
 }
+
+// Work is what a container has done since it started.
+type Work struct {
+	CPU       time.Duration
+	DiskReads int64
+}
+
+// Work reads the counters of a pod's first container, which must be running.
+func (n *Node) Work(ctx context.Context, pod *corev1.Pod) (w Work, err error) {
+	out, err := n.Shell(ctx, fmt.Sprintf("cd %s && cat cpu.stat io.stat", containerCgroupOf(pod)))
+	if err != nil {
+		return w, err
+	}
+	var microseconds int64
+	if _, err := fmt.Sscanf(out, "usage_usec %d", &microseconds); err != nil {
+		return w, fmt.Errorf("reading the CPU time of pod %s from %q: %w", pod.Name, out, err)
+	}
+	w.CPU = time.Duration(microseconds) * time.Microsecond
+	// The guest has one disk, which is not listed before its first use.
+	if _, reads, used := strings.Cut(out, "rios="); used {
+		_, err = fmt.Sscan(reads, &w.DiskReads)
+	}
+	return w, err
+}
+
+// Terminate sends SIGTERM to the processes of a pod's first container, which the kubelet then starts again.
+func (n *Node) Terminate(ctx context.Context, pod *corev1.Pod) error {
+	_, err := n.Shell(ctx, fmt.Sprintf("kill $(cat %s/cgroup.procs)", containerCgroupOf(pod)))
+	return err
+}
+
+func containerID(pod *corev1.Pod) string {
+	return strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://")
+}
+
+func containerCgroupOf(pod *corev1.Pod) string { return path.Join(cgroupOf(pod), containerID(pod)) }
 
 func cgroupOf(pod *corev1.Pod) string {
 	class := strings.ToLower(string(pod.Status.QOSClass))

@@ -31,6 +31,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "10"); err != nil {
 		log.Fatal(err)
 	}
+	flag.Parse()
 	if err := start(); err != nil {
 		log.Fatal(err)
 	}
@@ -44,8 +45,10 @@ func start() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	build := func(ctx context.Context) (err error) {
-		binary, err = sandbox.Build(ctx, false)
-		return err
+		if binary, err = sandbox.Build(ctx, false); err != nil {
+			return err
+		}
+		return buildImages(ctx)
 	}
 	if err := node.Enter(ctx, build); err != nil {
 		return err

@@ -5,7 +5,9 @@ package main
 import (
 	"errors"
 	"io"
+	"log"
 	"os"
+	"time"
 )
 
 // writeFile syncs, so that the cache that it leaves is clean and the kernel may reclaim it.
@@ -29,4 +31,27 @@ func readFile(path string) error {
 	defer file.Close()
 	_, err = io.Copy(io.Discard, file)
 	return err
+}
+
+// streamFile returns only with an error.
+func streamFile(path string, mibPerSecond int) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	block, done := make([]byte, mebibyte), 0
+	for range time.Tick(time.Second) {
+		for range mibPerSecond {
+			if _, err = file.Read(block); errors.Is(err, io.EOF) {
+				_, err = file.Seek(0, io.SeekStart)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		done += mibPerSecond
+		log.Print("operations=", done)
+	}
+	return nil
 }

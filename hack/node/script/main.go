@@ -8,6 +8,7 @@
 //	sleep=3s          wait
 //	write=PATH:250    add to a file, which fills the file cache or a tmpfs
 //	read=PATH         read a file; a second read makes its cache active
+//	stream=PATH:8     read a file round and round, so much a second, and log how much that has come to
 //	remove=PATH       delete a file, and so its cache
 //	need=500          from now on, exit with code 1 whenever the cgroup's memory limit is below this
 //	exit=1            exit with this code
@@ -79,6 +80,8 @@ func (p *program) step(name, value string) error {
 		return withNumber(second, func(size int) error { return writeFile(first, size) })
 	case "read":
 		return readFile(value)
+	case "stream":
+		return withNumber(second, func(rate int) error { return streamFile(first, rate) })
 	case "remove":
 		return os.Remove(value)
 	case "need":
