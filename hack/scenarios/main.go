@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -26,6 +27,9 @@ type options struct {
 	trace       bool
 }
 
+// workloads draw the scenarios of a seed.
+var workloads = map[string]func(seed uint64) *scenario{"mix": newScenario, "well-behaved": newExtra, "slow": newSlow}
+
 func main() {
 	var o options
 	flag.Uint64Var(&o.from, "from", 0, "the first seed")
@@ -35,7 +39,7 @@ func main() {
 	flag.BoolVar(&o.upstream, "upstream", true, "also run the upstream recommender's estimator, which takes most of the time")
 	flag.BoolVar(&o.everyMinute, "every-minute", false, "give rightsizer a sample also in the minutes in which nothing moves")
 	flag.BoolVar(&o.trace, "trace", false, "print all that happens under rightsizer in the first seed, and judge nothing")
-	flag.StringVar(&o.workload, "workload", "mix", "which of the seed's workloads to trace: mix, well-behaved or slow")
+	flag.StringVar(&o.workload, "workload", "", "run only this workload of each seed: mix, well-behaved or slow (a trace follows mix)")
 	flag.Parse()
 	debug.SetGCPercent(800) // the live heap is a few MiB
 
@@ -71,12 +75,10 @@ func run(o options, out io.Writer) error {
 		return err
 	case o.count < 1:
 		return errors.New("--count must be at least 1")
+	case o.workload != "" && workloads[o.workload] == nil:
+		return fmt.Errorf("--workload is %q, and must be mix, well-behaved or slow", o.workload)
 	case o.trace:
-		draw, known := map[string]func(uint64) *scenario{"mix": newScenario, "well-behaved": newExtra, "slow": newSlow}[o.workload]
-		if !known {
-			return fmt.Errorf("--workload is %q, and must be mix, well-behaved or slow", o.workload)
-		}
-		s := draw(o.from)
+		s := workloads[cmp.Or(o.workload, "mix")](o.from)
 		for _, c := range columns {
 			fmt.Fprintf(out, "%s, seed %d: %s\n", c.name, s.seed, s)
 			r := simulate(s, c.policy, out)
@@ -86,7 +88,11 @@ func run(o options, out io.Writer) error {
 	}
 	var scenarios []*scenario
 	for i := range uint64(o.count) {
-		scenarios = append(scenarios, newScenario(o.from+i), newExtra(o.from+i), newSlow(o.from+i))
+		for _, name := range []string{"mix", "well-behaved", "slow"} {
+			if o.workload == "" || o.workload == name {
+				scenarios = append(scenarios, workloads[name](o.from+i))
+			}
+		}
 	}
 	fill(columns, scenarios)
 

@@ -73,7 +73,7 @@ func stuckPods(stuck []string, failures []kuberules.Failure) (pods []evict.Pod) 
 // Evicted reports on an eviction of a stuck pod.
 func (c *Controller) Evicted(v *served.VPA, pod string, err error) {
 	c.Metrics.Wrote("eviction", err)
-	const why = "its kubelet has left the pod's cgroup at the old memory limit, so a resize cannot end its OOM kills"
+	const why = "it needs more memory than it started with, and a resize does not reach its cgroup or its heap"
 	switch {
 	case err == nil:
 		klog.InfoS("Evicted a stuck pod", "vpa", v.Key, "pod", pod)

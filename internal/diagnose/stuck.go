@@ -87,7 +87,7 @@ func (w *Workload) stuckFindings(stuck []Stuck) (all Findings) {
 	}
 	if w.ShrinkPaused {
 		all.Add(sizing.ShrinkRefused.Capped(), true, "In the last hour a kubelet refused to lower a memory limit below usage and file cache. "+
-			"Pods that have not shrunk keep their size until that hour is over.")
+			"The condition RolledBack says what is kept, and until when.")
 	}
 	return all
 }

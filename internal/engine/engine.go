@@ -88,6 +88,7 @@ type Record struct {
 	noted    resource.Amounts // the size that pods were last known to get, while targets are applied
 	replicas replicas
 	onTrial  bool          // a replica had a lower limit on trial in the last pass
+	lastCPU  sizing.Range  // of the replicas, as of the last pass that had measured any
 	cache    *sizing.Cache // nil unless a command has read one
 	uneven   *unevenness   // nil while the replicas are even
 
@@ -194,7 +195,7 @@ func (e *Engine) AddSample(container string, sample sizing.Sample) (cpu, memory 
 		r.firstSample = cmp.Or(r.firstSample, uint32(sample.Time.Unix())) //nolint:gosec // It fits until 2106.
 		r.journal.Observe(sample.Time, int64(sample.Memory), sample.Limit.Memory)
 	}
-	r.replicas.find(sample.Replica).add(&sample, cpu == sizing.Kept, memory == sizing.Kept)
+	r.replicas.find(sample.Replica).add(r.settings, &sample, cpu == sizing.Kept, memory == sizing.Kept)
 	e.measureKills(r)
 	return cpu, memory
 }

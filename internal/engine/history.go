@@ -179,7 +179,7 @@ func (e *Engine) addSeries(r *Record, load *Load, s *observed.Series, missing []
 		// The means of replicas are not stored, and a day's peak can be told twice.
 		if !r.history.Forgot(point.Time.Add(time.Second-load.Step), point.Time) {
 			millicores, bytes := sizing.Counted(point.CPU, point.Memory)
-			replica.add(&sizing.Sample{Span: load.Step, CPU: point.CPU, Memory: bytes, Backfill: true}, millicores > 0 || point.CPU == 0, bytes > 0)
+			replica.add(r.settings, &sizing.Sample{Span: load.Step, CPU: point.CPU, Memory: bytes, Backfill: true}, millicores > 0 || point.CPU == 0, bytes > 0)
 			if bytes > 0 {
 				r.journal.Observe(point.Time.Add(-time.Second), int64(bytes), int64(s.MemoryLimit))
 			}

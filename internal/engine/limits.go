@@ -87,11 +87,12 @@ func (z *podResizer) memoryLimits(c *candidate) (least, most int64) {
 		least = brake.From
 	}
 	if m.Present.Limits.Policy == settings.Ratio { // the updater moves it, and only its excess is ours
-		least, most = 0, m.Need.Steps.Find(memory, sizing.LimitExcess).Value
+		most = m.Need.Steps.Find(memory, sizing.LimitExcess).Value
 		if z.undone(c) {
 			most = m.Need.Size.Limit.Memory
 		}
 		most = max(cmp.Or(most, sizing.NoLimit), m.Need.Size.Limit.Memory)
+		least = m.Need.Steps.Find(memory, sizing.LimitTried).Value
 		if m.Need.Trial.Harm != 0 {
 			least = min(m.Need.Trial.Least, c.declared.Limit.Memory)
 		}

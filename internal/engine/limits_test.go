@@ -278,65 +278,6 @@ func TestSidecarsAreSizedInPlace(t *testing.T) {
 	l.quiet(2, func() { l.rollOut().lives(time.Hour).has("proxy", "20m/60Mi 16/60Mi") })
 }
 
-// squeezed has a program that changes once its limit is under 1Gi.
-func squeezed(t *testing.T, usage string) *labelled {
-	l := newLabelled(t, "", app("1/4Gi", "/4Gi"))
-	l.usage = func(_ *kuberules.Pod, c *kuberules.Container) resource.Amounts {
-		if c.ActualLimit.Memory < 1024*mi {
-			return amounts(usage)
-		}
-		return amounts("100m/500Mi")
-	}
-	return l
-}
-
-func TestLimitThatDoesHarmIsTakenBackAndTriedEverMoreSeldom(t *testing.T) {
-	for usage, phrase := range map[string]string{"100m/300Mi": "working set fell from 500Mi to", "900m/500Mi": "CPU usage rose from 102m to"} {
-		l := squeezed(t, usage).lives(23*time.Hour+20*time.Minute).has("app", "100m/600Mi 0/4Gi")
-		l.wantReason(RolledBack, "TrialFailed", phrase, "a limit of 4Gi")
-		same(t, "pods that were tried", len(l.writes), 1)
-		l.restart()
-		_, limit := l.e.Manifest(&l.Snapshot, false).Resize(l.Template.Container("app"))
-		same(t, "the limit of a patch", limit.Memory, 4096*mi)
-		l.lives(48*day).has("app", "100m/600Mi 0/4Gi")
-		failed := slices.DeleteFunc(l.e.Record("app").Journal().Entries(), func(e journal.Entry) bool { return e.Kind != journal.TrialFailed })
-		same(t, "trials in 48 days", len(failed), 3)
-	}
-}
-
-func TestChangeInAllReplicasIsNoHarm(t *testing.T) {
-	l := newLabelled(t, "100m/500Mi", app("1/4Gi", "/4Gi")).lives(23*time.Hour + 10*time.Minute)
-	l.using("500m/300Mi").lives(2*time.Hour).wantReason(RolledBack, "")
-	same(t, "the limit", l.Pods[2].Containers[0].Limit.Memory, 600*mi)
-}
-
-func TestRestartUnderALowerLimitIsJudgedAgain(t *testing.T) {
-	l := newLabelled(t, "100m/500Mi", app("1/4Gi", "/4Gi")).lives(3*day).has("app", "100m/600Mi 0/600Mi")
-	restarted := l.Now
-	l.Pods[1].Containers[0].Started = restarted
-	l.usage = func(_ *kuberules.Pod, c *kuberules.Container) resource.Amounts {
-		if c.Started.Equal(restarted) {
-			return amounts("1/350Mi")
-		}
-		return amounts("100m/500Mi")
-	}
-	l.lives(20*time.Minute).wantReason(RolledBack, "TrialFailed", "CPU usage rose")
-	same(t, "the limit", l.Pods[0].Containers[0].Limit.Memory, 4096*mi)
-}
-
-func TestRefusedLimitIsWithdrawnAndHoldsForLaterPods(t *testing.T) {
-	l := newLabelled(t, "100m/45Mi", app("1/512Mi", "/512Mi"))
-	for len(l.result.Resizes) == 0 {
-		l.lives(time.Minute)
-	}
-	refused := l.Pods[0]
-	refused.Resize, refused.Containers[0].ActualLimit.Memory = &kuberules.Resize{State: kuberules.Failed, Since: l.Now}, 512*mi
-	l.RefusedShrink = &kuberules.RefusedShrink{Pod: refused, Time: l.Now}
-	l.act()
-	same(t, "the next write", l.result.Resizes[0].Cause, Withdrawn)
-	l.quiet(0, func() { l.lives(day).rollOut().lives(day).has("app", "100m/100Mi 0/512Mi") })
-}
-
 func TestPlanPreviewsLimits(t *testing.T) {
 	l := newLabelled(t, "100m/500Mi", app("1/4Gi", "2/8Gi"))
 	l.inMode(vpav1.UpdateModeOff)

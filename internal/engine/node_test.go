@@ -45,7 +45,7 @@ func TestEvictionThatNamesNoContainerIsReportedForAnHour(t *testing.T) {
 	s.want(OutOfMemory, absent, "")
 }
 
-func TestRefusedShrinkIsReportedAndPausedAfterItsPodIsGone(t *testing.T) {
+func TestRefusedShrinkIsReportedAndHoldsAfterItsPodIsGone(t *testing.T) {
 	r := newReplay(t, "shrink-refused", buggyKubelet, "InPlaceOrRecreate")
 	refused, at := r.updates[0].Pod, r.updates[0].Seen
 	replica := func(name, size string) *corev1.Pod {
@@ -67,10 +67,8 @@ func TestRefusedShrinkIsReportedAndPausedAfterItsPodIsGone(t *testing.T) {
 	r.cache.Put(evicted)
 	r.cache.Put(replica("replacement", "100Mi"))
 	r.evaluate(at.Add(time.Minute)).wantMemory(400).want(ResizeStuck, "True", "ShrinkRefused").want(Capped, "True", "ShrinkRefused")
-	if lower := r.result.Container("app").Lower.Memory; lower != 100*mi {
-		t.Errorf("lowerBound is %dMi, so the replacement grows again", lower/mi)
-	}
-	r.evaluate(at.Add(time.Hour)).wantMemory(100).want(ResizeStuck, absent, "")
+	same(t, "lowerBound, so that the replacement gets its cache back", r.result.Container("app").Lower.Memory, 400*mi)
+	r.evaluate(at.Add(time.Hour)).wantMemory(400).want(ResizeStuck, absent, "")
 }
 
 func TestMemoryBackedVolumeGetsRoom(t *testing.T) {

@@ -141,7 +141,6 @@ func (e *Engine) settle(s *Snapshot, advance bool) *workload {
 // settle gathers the bounds of each container. Their order is not that of these calls, but the one in sizing/decide.go.
 func (w *workload) settle() *workload {
 	w.size()
-	w.pauseShrink()
 	w.healStale()
 	w.keepWayBack()
 	w.skipSmallRaises()

@@ -175,10 +175,23 @@ func (z *podResizer) withdraw(c *candidate) (Size, ResizeCause) {
 	last := z.engine.writes[z.pod.Name].last
 	ours := slices.ContainsFunc(last.Containers, func(written ContainerResize) bool { return written.Name == c.Name && written.To == c.spec() })
 	waits := z.pod.Resize.State == kuberules.Deferred && (last.Cause == OOMKilled || last.Cause == CrashLoop || last.Cause == Leaving)
+	if m := c.member; !ours && m != nil && z.pod.ShrinkRefused() && m.Need.Trial.Harm != 0 { // the updater's
+		return z.withoutLowerLimit(c), Withdrawn
+	}
 	if !ours || waits || last.Cause == Withdrawn {
 		return Size{}, ""
 	}
 	return c.held, Withdrawn
+}
+
+// withoutLowerLimit returns what a container's spec is to keep of a shrink whose limit the kubelet has refused: the request, if that can go alone.
+func (z *podResizer) withoutLowerLimit(c *candidate) Size {
+	size := c.spec()
+	size.Limit.Memory = max(size.Limit.Memory, c.held.Limit.Memory)
+	if z.tiedRatio(resource.Memory) > 0 || c.member.Target.Memory > size.Request.Memory {
+		size.Request.Memory = c.held.Request.Memory
+	}
+	return size
 }
 
 // followRequest raises the requests of a relieved container to their targets. The updater would scale the limits with them.

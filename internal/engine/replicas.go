@@ -8,11 +8,12 @@ import (
 
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/settings"
 	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
 // meanMinutes is about how far back a replica's mean reaches.
-const meanMinutes, recentMinutes = 24 * 60, 5
+const meanMinutes = 24 * 60
 
 // startLasts is how long a container may be throttled because it is starting.
 const startLasts = 5 * time.Minute
@@ -21,8 +22,10 @@ const startLasts = 5 * time.Minute
 type replica struct {
 	id      uint32
 	minutes float32 // the weight of the means
-	// recent reaches back recentMinutes.
+	// recent reaches back a few minutes: not into its start, nor to a time when its memory limit was other than limitMi.
 	mean, recent, last [resource.Kinds]float32
+	recentMinutes      float32
+	limitMi            uint32
 	reads              float32 // from disk, in a second
 	// cpuLimit has been in force, in a container that is past its start, from the Unix time steadySince.
 	cpuLimit, steadySince uint32
@@ -39,7 +42,7 @@ func (all replicas) find(id uint32) *replica {
 }
 
 // add counts the values of a sample that were kept.
-func (r *replica) add(sample *sizing.Sample, cpu, memory bool) {
+func (r *replica) add(s *settings.Settings, sample *sizing.Sample, cpu, memory bool) {
 	minutes := float32(cmp.Or(sample.Span, time.Minute).Minutes())
 	if r == nil || !cpu && !memory || minutes <= 0 {
 		return
@@ -47,6 +50,7 @@ func (r *replica) add(sample *sizing.Sample, cpu, memory bool) {
 	r.minutes = min(r.minutes+minutes, max(meanMinutes, minutes))
 	if !sample.Backfill {
 		r.followCPULimit(sample)
+		r.weighRecent(s, sample, minutes)
 	}
 	values := [...]float32{resource.CPU: float32(sample.CPU * 1000), resource.Memory: float32(sample.Memory)}
 	for kind, kept := range [...]bool{resource.CPU: cpu, resource.Memory: memory} {
@@ -55,9 +59,11 @@ func (r *replica) add(sample *sizing.Sample, cpu, memory bool) {
 		}
 		r.mean[kind] += (values[kind] - r.mean[kind]) * minutes / r.minutes
 		if !sample.Backfill {
-			r.recent[kind] = cmp.Or(r.recent[kind], values[kind])
-			r.recent[kind] += (values[kind] - r.recent[kind]) * min(minutes/recentMinutes, 1)
 			r.last[kind] = values[kind]
+		}
+		if !sample.Backfill && r.recentMinutes > 0 {
+			r.recent[kind] = cmp.Or(r.recent[kind], values[kind])
+			r.recent[kind] += (values[kind] - r.recent[kind]) * minutes / r.recentMinutes
 		}
 	}
 }
@@ -72,7 +78,26 @@ func (r *replica) followCPULimit(sample *sizing.Sample) {
 	}
 }
 
-func (r *replica) load() sizing.Load {
+// weighRecent makes room for a live sample in the recent means. What a container uses while it starts says nothing of its limit.
+func (r *replica) weighRecent(s *settings.Settings, sample *sizing.Sample, minutes float32) {
+	starting := sample.Time.Sub(sample.Started) < sizing.Settles(s)
+	if limit := inMi(sample.Limit.Memory); starting || limit != r.limitMi {
+		r.recent, r.recentMinutes, r.limitMi = [resource.Kinds]float32{}, 0, limit
+	}
+	if !starting {
+		r.recentMinutes = max(min(r.recentMinutes+minutes, judgedMinutes(s)), minutes)
+	}
+}
+
+func judgedMinutes(s *settings.Settings) float32 { return float32(sizing.JudgedAfter(s).Minutes()) }
+
+func inMi(bytes int64) uint32 { return uint32(min(bytes>>20, math.MaxUint32)) } //nolint:gosec // It is cut to fit.
+
+// load returns what a container has used of late. It is zero until that has been measured for long enough under the limit that it has.
+func (r *replica) load(s *settings.Settings, c *kuberules.Container) sizing.Load {
+	if r == nil || c.Started.IsZero() || r.limitMi != inMi(c.ActualLimit.Memory) || r.recentMinutes < judgedMinutes(s) {
+		return sizing.Load{}
+	}
 	return sizing.Load{Millicores: float64(r.recent[resource.CPU]), Bytes: float64(r.recent[resource.Memory])}
 }
 

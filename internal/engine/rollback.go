@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +46,11 @@ func (w *workload) rolledBack() Condition {
 				return c.ActualLimit.Memory == 0 || c.ActualLimit.Memory >= max(kept, trial.Limit+1)
 			}
 			restoring, back = true, back && w.inForce(m.Name, hasLimit)
-			f.add(TrialFailed, w.applies() && trial.Harm != sizing.LimitRefused, "Container "+m.Name+" "+DescribeTrial(trial, m.Need.Declared)+".")
+			sentence := "Container " + m.Name + " " + DescribeTrial(trial, m.Need.Declared) + "."
+			if j := slices.IndexFunc(w.live, func(p *kuberules.Pod) bool { return w.startedTooSmall(m, p) }); j >= 0 {
+				sentence, back = sentence+" Pod "+w.live[j].Name+" stays slow until it is replaced.", false
+			}
+			f.add(TrialFailed, w.applies() && trial.Harm != sizing.LimitRefused, sentence)
 		}
 		if w.applies() && w.Template == nil && w.Declared == nil && m.Target != (resource.Amounts{}) && !m.Need.Declared.Known {
 			f.add("DeclaredSizeUnknown", false, "The declared size of container "+m.Name+" is unknown, so it cannot be rolled back: "+

@@ -82,12 +82,16 @@ func (w *workload) mayEvict() bool {
 }
 
 // toEvict names the stale pods that are in a crash loop, which no resize heals, if a new pod would get more memory.
+// Nor does a resize make a heap larger.
 func (w *workload) toEvict() (names []string) {
 	for _, p := range w.stale {
 		looping := slices.ContainsFunc(p.Containers, func(c kuberules.Container) bool { return c.Looping })
 		if looping && w.mayEvict() && p.Traits().OwnerKind != "" && w.replacementIsLarger(p) {
 			names = append(names, p.Name)
 		}
+	}
+	if p := w.nextTooSmall(); p != nil && len(names) == 0 && w.mayEvict() {
+		names = append(names, p.Name)
 	}
 	return names
 }

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -12,8 +14,8 @@ import (
 	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
-// restartGap is how long after its pod a container must have started to have been restarted.
-const restartGap = 5 * time.Minute
+// restartGap is the least time after its pod at which a container is taken to have started again.
+const restartGap = time.Minute
 
 // tryLimit shows a container's history the replica that has a lower memory limit than has been tried, whoever lowered it.
 func (w *workload) tryLimit(m *member) {
@@ -25,6 +27,7 @@ func (w *workload) tryLimit(m *member) {
 	failed = m.history.Try(m.settings, on) || failed
 	if w.advance {
 		m.record.onTrial = on.Limit > 0
+		w.noteCPU(m)
 	}
 	if trial := m.history.Trial(); failed && w.advance {
 		m.record.checkpoint.failures++
@@ -38,9 +41,9 @@ func (w *workload) tryLimit(m *member) {
 // Trial returns how far the container's memory limit has been tried.
 func (r *Record) Trial() sizing.Trial { return r.history.Trial() }
 
-// noteRefusal takes a lower limit that a kubelet has refused for a failed trial, where the limit is ours to keep up.
+// noteRefusal takes a lower limit that a kubelet has refused for a failed trial, whoever wrote it.
 func (w *workload) noteRefusal(m *member) (news bool) {
-	if !w.shrinkPaused() || !m.Present.Limits.Owned || m.Present.Ratio[resource.Memory] > 0 {
+	if !w.shrinkPaused() {
 		return false
 	}
 	c := w.RefusedShrink.Pod.Container(m.Name)
@@ -65,9 +68,10 @@ func (w *workload) lifted(p *kuberules.Pod, r resource.Kind, limit int64) bool {
 	return p.Reshaped && node != nil && node.Whole().Get(r) > 0 && limit >= node.Whole().Get(r)
 }
 
+// subject returns the replica with the lowest limit that is still to be tried, or else the first to have started under a lower one.
 func (w *workload) subject(m *member) (on sizing.Subject) {
 	trial, declared := m.history.Trial(), m.history.Declared().Limit.Memory
-	var tried, restarted *kuberules.Pod
+	var tried, started *kuberules.Pod
 	for _, p := range w.live {
 		c := p.Container(m.Name)
 		if c == nil || c.Started.IsZero() {
@@ -78,13 +82,16 @@ func (w *workload) subject(m *member) (on sizing.Subject) {
 			if tried == nil || limit < on.Limit || limit == on.Limit && p.Name < tried.Name {
 				tried, on.Limit = p, limit
 			}
-		case m.history.AwaitsRestart(c.Started) && new(sizing.Trial).Needs(limit, declared) && c.Started.Sub(p.Started) > restartGap:
-			restarted = p
+		case m.history.AwaitsStart() && w.lowerStartLimit(m, p, c) > 0:
+			if started == nil || c.Started.Before(started.Container(m.Name).Started) {
+				started = p
+			}
 		}
 	}
-	if tried == nil && restarted != nil {
-		c := restarted.Container(m.Name)
-		tried, on.Limit, on.Restarted = restarted, c.ActualLimit.Memory, c.Started
+	if tried == nil && started != nil {
+		c := started.Container(m.Name)
+		tried, on.Limit, on.Started = started, w.lowerStartLimit(m, started, c), c.Started
+		on.Back = !hasAbout(c, on.Limit)
 	}
 	if tried != nil {
 		w.measure(m, tried, &on)
@@ -92,27 +99,92 @@ func (w *workload) subject(m *member) (on sizing.Subject) {
 	return on
 }
 
-// measure fills in what the replica on trial uses, and what those do that it can be compared with.
+// hasAbout reports whether a container's memory limit is not much above one.
+func hasAbout(c *kuberules.Container, limit int64) bool {
+	return c.ActualLimit.Memory > 0 && float64(c.ActualLimit.Memory) < excessFrom*float64(limit)
+}
+
+// lowerStartLimit returns the memory limit that a container has started with since the last trial, if that was below the declared one.
+// It has one if it was restarted in its pod, or if admission scales limits. A runtime sizes its heap by that limit, once.
+func (w *workload) lowerStartLimit(m *member, p *kuberules.Pod, c *kuberules.Container) int64 {
+	ratio := m.Present.Ratio[resource.Memory]
+	restarted := c.Started.Sub(p.Started) > max(restartGap, sizing.Settles(m.settings))
+	if !restarted && ratio == 0 || !m.history.SinceTrial(m.settings, c.Started) {
+		return 0
+	}
+	limit := c.ActualLimit.Memory
+	if trial := m.history.Trial(); c.Started.Before(trial.At) {
+		limit = trial.Limit
+	} else if !restarted {
+		limit = min(limit, resource.Ceil(ratio*float64(c.ActualRequest.Memory)))
+	}
+	if !new(sizing.Trial).Needs(w.ownLimit(p, c, limit), m.history.Declared().Limit.Memory) {
+		return 0
+	}
+	return limit
+}
+
+// measure fills in what the replica on trial uses, and what it can be compared with.
 func (w *workload) measure(m *member, tried *kuberules.Pod, on *sizing.Subject) {
+	on.CPUBefore = m.record.lastCPU
 	for _, p := range w.live {
 		c, usage := p.Container(m.Name), m.record.replicas.find(ReplicaID(p.Name))
-		// What a container uses while it starts says nothing of its limit.
-		if c == nil || usage == nil || c.Started.IsZero() || m.record.LastSample().Sub(c.Started) < sizing.Settles(m.settings) {
+		if c == nil {
 			continue
 		}
-		load := usage.load()
-		switch limit := c.ActualLimit.Memory; {
+		switch load := usage.load(m.settings, c); {
 		case p == tried:
-			on.Load, on.Unready = load, c.Unready
-			on.Reads, on.UsualReads = m.record.diskReads(usage)
-		case load.Bytes == 0, on.Restarted.IsZero() && limit > 0 && float64(limit) < excessFrom*float64(on.Limit):
-		case on.Restarted.IsZero() || c.Started.Before(on.Restarted) && !m.history.AwaitsRestart(c.Started):
-			on.Busiest = max(on.Busiest, load.Millicores)
-			if on.Smallest == 0 || load.Bytes < on.Smallest {
-				on.Smallest = load.Bytes
+			on.Load, on.Unready = load, c.Unready && m.record.LastSample().Sub(c.Started) >= sizing.Settles(m.settings)
+			if load.Bytes > 0 {
+				on.Reads, on.UsualReads = m.record.diskReads(usage)
+			}
+		case on.Started.IsZero() && hasAbout(c, on.Limit), !on.Started.IsZero() && w.lowerStartLimit(m, p, c) > 0:
+		default:
+			on.OthersCPU.Add(load.Millicores)
+			on.OthersBytes.Add(load.Bytes)
+		}
+	}
+}
+
+// noteCPU remembers what the replicas use, for a trial that begins in the next pass.
+func (w *workload) noteCPU(m *member) {
+	var used sizing.Range
+	for i := range m.record.replicas {
+		if r := &m.record.replicas[i]; r.recentMinutes >= judgedMinutes(m.settings) {
+			used.Add(float64(r.recent[resource.CPU]))
+		}
+	}
+	m.record.lastCPU = cmp.Or(used, m.record.lastCPU)
+}
+
+// startedTooSmall reports whether a pod has a container whose heap was sized by a limit that has proved too low.
+func (w *workload) startedTooSmall(m *member, p *kuberules.Pod) bool {
+	c := p.Container(m.Name)
+	return m.Need.Trial.SizedAtStart && c != nil && c.Started.Before(m.Need.Trial.At) && w.lowerStartLimit(m, p, c) > 0
+}
+
+// nextTooSmall returns a pod that only a new start can cure, or nil. It goes once all the others serve, and its successor would get more.
+func (w *workload) nextTooSmall() *kuberules.Pod {
+	for i := range w.members {
+		m := &w.members[i]
+		if !m.Need.Trial.SizedAtStart || len(w.live) < int(w.replicas) || m.Target.Memory == 0 {
+			continue
+		}
+		if ratio := m.Present.Ratio[resource.Memory]; ratio > 0 && ratio*float64(m.Target.Memory) < excessFrom*float64(m.Need.Trial.Limit) {
+			continue
+		}
+		for _, p := range w.live {
+			if w.startedTooSmall(m, p) && w.othersServe(p) {
+				return p
 			}
 		}
 	}
+	return nil
+}
+
+func (w *workload) othersServe(p *kuberules.Pod) bool {
+	down := func(c kuberules.Container) bool { return c.Started.IsZero() || c.Unready }
+	return !slices.ContainsFunc(w.live, func(other *kuberules.Pod) bool { return other != p && slices.ContainsFunc(other.Containers, down) })
 }
 
 // keptLimit returns the memory limit that a failed trial leaves, or 0 for none.
@@ -130,6 +202,8 @@ func describeHarm(t sizing.Trial) string {
 		return "working set fell from " + resource.Memory.Format(t.Before) + " to " + resource.Memory.Format(t.After)
 	case sizing.CPURose:
 		return "CPU usage rose from " + resource.CPU.Format(t.Before) + " to " + resource.CPU.Format(t.After)
+	case sizing.CPUFell:
+		return "CPU usage fell from " + resource.CPU.Format(t.Before) + " to " + resource.CPU.Format(t.After)
 	case sizing.ReadsRose:
 		return fmt.Sprintf("disk reads rose from %d/s to %d/s", t.Before, t.After)
 	case sizing.NotReady:
@@ -145,6 +219,10 @@ func DescribeTrial(t sizing.Trial, declared sizing.Declared) string {
 	if limit := keptLimit(t, declared); limit > 0 {
 		kept = "a limit of " + resource.Memory.Format(limit)
 	}
-	return "was tried with a memory limit of " + resource.Memory.Format(t.Limit) + ", and its " + describeHarm(t) + ". It is to have " + kept +
-		" until " + t.Until.Add(time.Minute-time.Second).Format("2006-01-02 15:04 UTC")
+	tried, restart := "was tried with", ""
+	if t.SizedAtStart {
+		tried, restart = "started with", " from its next start,"
+	}
+	return tried + " a memory limit of " + resource.Memory.Format(t.Limit) + ", and its " + describeHarm(t) + ". It is to have " + kept +
+		restart + " until " + t.Until.Add(time.Minute-time.Second).Format("2006-01-02 15:04 UTC")
 }

@@ -49,7 +49,7 @@ func detectRuntime(spec *corev1.Container) Runtime {
 	case d.other.Kind != OtherRuntime:
 		return d.other
 	}
-	return Runtime{Kind: cmp.Or(d.program, byName, imageRuntime(spec.Image))}
+	return Runtime{Kind: cmp.Or(d.program, byName, imageRuntime(spec.Image), servedRuntime(spec))}
 }
 
 // readVariable notes a heap that a variable declares, and returns the runtime that its name points to.
@@ -73,7 +73,7 @@ func (d *detector) readVariable(env *corev1.EnvVar) RuntimeKind {
 		return DotNET
 	case hasPrefix("BPL_") && !hasPrefix("BPL_DEBUG_", "BPL_DOTNET_"): // other languages' buildpacks have those too
 		return BuildpackJVM
-	case hasPrefix("JAVA_", "JVM_") || strings.Contains(name, "_JAVA_OPT"):
+	case hasPrefix("JAVA_", "JVM_", "SPRING_") || strings.Contains(name, "_JAVA_OPT"):
 		return JVM
 	case name == "NODE_OPTIONS" || name == "NODE_ENV":
 		return NodeJS
@@ -238,6 +238,18 @@ func programRuntime(name string) RuntimeKind {
 		return JVM
 	case ".js", ".mjs", ".cjs":
 		return NodeJS
+	}
+	return OtherRuntime
+}
+
+// servedRuntime knows a JVM by Spring Boot's health checks, or by a port for JMX.
+func servedRuntime(spec *corev1.Container) RuntimeKind {
+	actuator := func(p *corev1.Probe) bool {
+		return p != nil && p.HTTPGet != nil && strings.Contains(p.HTTPGet.Path, "/actuator/")
+	}
+	jmx := func(p corev1.ContainerPort) bool { return strings.Contains(p.Name, "jmx") }
+	if actuator(spec.LivenessProbe) || actuator(spec.ReadinessProbe) || actuator(spec.StartupProbe) || slices.ContainsFunc(spec.Ports, jmx) {
+		return JVM
 	}
 	return OtherRuntime
 }

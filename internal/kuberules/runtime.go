@@ -50,7 +50,7 @@ func (k RuntimeKind) String() string { return runtimes[k].name }
 // HeapOption returns the option or variable that gives the runtime a heap of a fixed size.
 func (k RuntimeKind) HeapOption() string { return runtimes[k].option }
 
-// Runtime is what a container's image name, command, arguments and environment say of its runtime.
+// Runtime is what a container's image name, command, arguments, environment, probes and ports say of its runtime.
 // What is set inside the image, a ConfigMap or a Secret is not seen.
 type Runtime struct {
 	Heap    int64   // declared bytes, else 0

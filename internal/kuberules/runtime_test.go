@@ -42,6 +42,10 @@ func TestDetectRuntime(t *testing.T) {
 	check("a fraction", runtimeOf("", "java -XX:MaxRAMFraction=2"), Runtime{Kind: JVM, Percent: 50})
 	check("nonsense", runtimeOf("", "java -Xmx99999999999t -XX:MaxRAMPercentage=NaN"), Runtime{Kind: JVM})
 	check("a JVM's image", runtimeOf("example.test/eclipse-temurin:21-jre", ""), Runtime{Kind: JVM})
+	check("Spring's variable", runtimeOf("", "", "SPRING_PROFILES_ACTIVE=prod"), Runtime{Kind: JVM})
+	health := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/actuator/health"}}}
+	check("Spring's health check", detectRuntime(&corev1.Container{ReadinessProbe: health}), Runtime{Kind: JVM})
+	check("a port for JMX", detectRuntime(&corev1.Container{Ports: []corev1.ContainerPort{{Name: "tcp-jmx"}}}), Runtime{Kind: JVM})
 	check("JavaScript is not Java", runtimeOf("java/javascript-app:1", "curl -XPOST host"), Runtime{})
 	check("Python sizes nothing", runtimeOf("python:3", "/usr/bin/python3.12 -X dev"), Runtime{})
 	check("a buildpack", runtimeOf("", "", "JAVA_OPTS=-Dx", "BPL_JVM_THREAD_COUNT=50"), Runtime{Kind: BuildpackJVM})

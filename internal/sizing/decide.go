@@ -74,7 +74,7 @@ const (
 
 	// The cluster: a pod must be admitted, scheduled and resized. No cap takes away what all running pods have.
 
-	ShrinkRefused  // a kubelet has just refused to lower the limit
+	ShrinkRefused  // a kubelet has refused to lower the limit, which follows the request
 	StaleCgroup    // any raise makes the kubelet update a stale pod cgroup
 	NoWayBack      // nothing could raise the limit again
 	LimitRangeMin  // the namespace's minimum
@@ -171,7 +171,7 @@ var order = [reasons]struct {
 	Pin:            {atLeast, exact, "pin", ""},
 	ShrinkWindow:   {atLeast, keeps, "shrink-window", ""},
 	MaxShrink:      {atLeast, keeps, "max-shrink-per-day", ""},
-	ShrinkRefused:  {atLeast, keeps, "floor", "ShrinkRefused"},
+	ShrinkRefused:  {atLeast, urgent, "floor", "ShrinkRefused"},
 	StaleCgroup:    {atLeast, urgent, "floor", "StalePodCgroup"},
 	NoWayBack:      {atLeast, keeps, "no-way-back", ""},
 	LimitRangeMin:  {atLeast, urgent, "floor", "LimitRange"},

@@ -77,8 +77,12 @@ func (h *History) addTiedFloors(s *settings.Settings, p *Present, n *Need, r res
 		}
 	}
 	declared := h.declared.Limit.Get(r)
-	if r == resource.Memory && n.Trial.Harm != 0 && !p.Manifest {
-		atLeast(TrialFailed, min(n.Trial.Least, cmp.Or(declared, p.Limit.Memory)))
+	if r == resource.Memory && n.Trial.Harm != 0 && !p.Manifest && !p.raisesLimitAlone(n.Trial) {
+		reason := TrialFailed
+		if n.Trial.Harm == LimitRefused {
+			reason = ShrinkRefused
+		}
+		atLeast(reason, min(n.Trial.Least, cmp.Or(declared, p.Limit.Memory)))
 	}
 	if p.Limits.Policy == settings.Template {
 		atLeast(TemplateLimit, declared)
@@ -180,6 +184,15 @@ func (h *History) addRatioLimit(s *settings.Settings, p *Present, n *Need) {
 		n.add(h.wholeNeed(s))
 	}
 	h.addTiedFloors(s, p, n, memory)
+	// The request has fallen already, so another trial would free nothing.
+	if failed := h.FailedTrial(); failed.Harm != 0 && !p.Manifest && !h.trial.sizedAtStart {
+		n.add(Bound{Reason: LimitTried, Resource: memory, Value: min(failed.Least, declared)})
+	}
+}
+
+// raisesLimitAlone reports whether it is enough to give each pod its limit back, once admission has scaled that with the lower request.
+func (p *Present) raisesLimitAlone(t Trial) bool {
+	return p.Limits.Owned && !t.SizedAtStart
 }
 
 func (h *History) addGuaranteedLimit(s *settings.Settings, p *Present, n *Need) {

@@ -219,7 +219,7 @@ func (b *Bound) Cause() string {
 	case ShrinkWindow, MaxShrink, MinAllowed, MaxAllowed:
 		return b.Reason.String()
 	case ShrinkRefused:
-		return "a pause of an hour after the kubelet refused to lower the memory limit"
+		return "a lower memory limit that the kubelet refused, since its limit follows the request"
 	case StaleCgroup:
 		return "a raise that makes the kubelet update a stale pod cgroup"
 	case NoWayBack:

@@ -20,10 +20,14 @@ const (
 	// sameTrial is the share of an accepted limit that needs no trial of its own.
 	sameTrial = 0.9
 	// A failed trial is tried again after retryAfter, which doubles with each repeat up to maxRetries.
-	retryAfter, maxRetries = 7 * day, 4
+	// Only a start shows whether a heap is large enough, and that costs a pod, so one that was not counts as heapRepeats more.
+	retryAfter, maxRetries, heapRepeats = 7 * day, 4, 1
 
-	// It is harm if the working set falls to squeezedTo, or CPU rises slowedBy times and by leastSlowed millicores.
-	squeezedTo, slowedBy, leastSlowed = 0.8, 2, 20
+	// It is harm if the working set falls to squeezedTo, or CPU moves by leastSlowed millicores and slowedBy times.
+	// A container whose CPU usually moves further than that must move further too.
+	squeezedTo, slowedBy, leastSlowed = 0.8, 1.4, 20
+	// A heap that is too small keeps the working set under smallHeap times the highest that is usual.
+	smallHeap = 0.9
 	// So are leastReads from disk in a second, if that is rereadBy times as many for each second of CPU.
 	leastReads, rereadBy = 10, 4
 )
@@ -38,6 +42,7 @@ const (
 	CPURose                        // from Before to After millicores
 	ReadsRose                      // from Before to After disk reads in a second
 	NotReady
+	CPUFell // from Before to After millicores, as that of a program that waits for its disk
 )
 
 // Trial is how far a container's memory limit has been tried.
@@ -49,8 +54,10 @@ type Trial struct {
 	Limit         int64 // that was tried
 	Before, After int64
 	// Least is the limit that it keeps, or NoLimit for the declared one.
-	Least int64
-	Until time.Time
+	Least     int64
+	At, Until time.Time
+	// SizedAtStart says that a container which had started under that limit stayed slow once it had its limit back.
+	SizedAtStart bool
 }
 
 // Needs reports whether a limit must be tried on one replica before all may have it.
@@ -65,7 +72,12 @@ type limitTrial struct {
 	running  bool
 	// restartDue says that the accepted limit has yet to see a restart, at which a runtime sizes itself anew.
 	restartDue bool
+	start      int64 // of the container that is judged for that
+	awaitsPeak bool  // it has passed its first hour
+	// The container on trial is expected to use from leastCPU to mostCPU millicores. Just before, the replicas used from idlest to busiest.
+	leastCPU, idlest, busiest, mostCPU int64
 
+	sizedAtStart         bool
 	harm                 Harm
 	failed               mark // when, and at which limit
 	least, before, after int64
@@ -79,19 +91,36 @@ type Load struct {
 	Reads, UsualReads float64
 }
 
+// Range is the lowest and the highest of some values. Its zero value has none.
+type Range struct{ Low, High float64 }
+
+// Add widens the range to a value, if that is above zero.
+func (r *Range) Add(value float64) {
+	if value > 0 {
+		r.Low, r.High = min(cmp.Or(r.Low, value), value), max(r.High, value)
+	}
+}
+
 // Subject is the replica that has the lowest memory limit, as far as it is on trial.
 type Subject struct {
 	Limit int64 // 0 if no replica is on trial
-	// Restarted is when it started again under a limit that is already accepted; else zero.
-	Restarted time.Time
-	Unready   bool
-	Load
-	// Busiest and Smallest are the highest CPU and the lowest working set of the replicas that still have the old limit; 0 without any.
-	Busiest, Smallest float64
+	// Started is when it started under that limit, if it is judged for its start and not for a limit that is new; else zero.
+	Started time.Time
+	// Back says that it has started under that limit, and has a higher one again.
+	Back    bool
+	Unready bool
+	Load    // zero until it has been measured under the limit that it has
+	// CPUBefore is that of the replicas just before the trial. OthersCPU and OthersBytes are of those that have no part in it.
+	CPUBefore, OthersCPU, OthersBytes Range
 }
 
 // Settles returns how long a container must have run before its limit is lowered.
 func Settles(s *settings.Settings) time.Duration { return seconds(min(settlesAfter, s.WarmUpSeconds)) }
+
+// JudgedAfter returns how long a container must have been measured under a limit to be judged.
+func JudgedAfter(s *settings.Settings) time.Duration {
+	return seconds(min(judgedAfter, s.WarmUpSeconds/2))
+}
 
 // Trial returns how far the memory limit has been tried.
 func (h *History) Trial() Trial {
@@ -99,42 +128,58 @@ func (h *History) Trial() Trial {
 	if t == nil {
 		return Trial{}
 	}
-	lasts := int64(retryAfter) << t.repeats
-	if t.harm == 0 || h.left(t.failed.at, lasts) == 0 {
-		return Trial{Accepted: t.accepted}
+	trial, lasts := Trial{Accepted: t.accepted}, int64(retryAfter)<<t.repeats
+	if t.harm != 0 && h.left(t.failed.at, lasts) > 0 {
+		trial.Harm, trial.Limit, trial.Before, trial.After, trial.Least = t.harm, t.failed.value, t.before, t.after, t.least
+		trial.At, trial.Until, trial.SizedAtStart = moment(t.failed.at), moment(t.failed.at+lasts), t.sizedAtStart
 	}
-	return Trial{
-		Accepted: t.accepted, Harm: t.harm, Limit: t.failed.value, Before: t.before, After: t.after, Least: t.least,
-		Until: moment(t.failed.at + lasts),
-	}
+	return trial
 }
 
-// AwaitsRestart reports whether a container that started at a time is the first to have done so under the accepted limit.
-func (h *History) AwaitsRestart(started time.Time) bool {
-	return h.trial != nil && h.trial.restartDue && unix(started) > h.trial.began.at
+// SinceTrial reports whether a container started with the last trial, or later. A trial begins with the pass after such a start.
+func (h *History) SinceTrial(s *settings.Settings, started time.Time) bool {
+	return h.trial != nil && unix(started) > h.trial.began.at-int64(JudgedAfter(s)/time.Second)
 }
+
+// AwaitsStart reports whether the limit that was tried last has yet to see a start.
+func (h *History) AwaitsStart() bool { return h.trial != nil && h.trial.restartDue }
 
 // Try takes the replica that is on trial now, and reports whether it has just shown harm.
 func (h *History) Try(s *settings.Settings, on Subject) (failed bool) {
 	if h.trial == nil && on.Limit == 0 {
 		return false
 	}
-	t, now := h.copyTrial(), h.memory.clock.now()
-	since, restarted := t.began.at, !on.Restarted.IsZero()
-	if restarted {
-		since = unix(on.Restarted) + settlesAfter
+	t, now, trial := h.copyTrial(), h.memory.clock.now(), h.Trial()
+	since, ofStart := t.began.at, !on.Started.IsZero()
+	if ofStart {
+		since, t.running = unix(on.Started.Add(Settles(s))), false
+	}
+	if on.Back {
+		since = max(since, t.failed.at)
 	}
 	switch lasts := min(trialLasts, s.WarmUpSeconds); {
-	case on.Limit == 0, on.Limit < h.Trial().Least: // none is, or it is about to get its limit back
+	case on.Limit == 0, !ofStart && on.Limit < trial.Least: // none is, or it is about to get its limit back
 		t.running = false
-	case !restarted && (!t.running || on.Limit < scale(t.began.value, sameTrial)):
+	case !ofStart && (!t.running || on.Limit < scale(t.began.value, sameTrial)):
 		t.running, t.began = true, mark{at: now, value: on.Limit}
-	case now-since < min(judgedAfter, lasts):
-	case t.judge(h, &on):
+		t.expect(h, on.CPUBefore)
+	case ofStart && t.start != unix(on.Started):
+		t.start = unix(on.Started)
+		if !on.Started.Before(trial.At) { // or the harm has become its past
+			t.expect(h, on.CPUBefore)
+		}
+	case on.Load == Load{} && !on.Unready:
+	case on.Back && t.judgeHeap(h, &on):
+		t.fail(now, on.Limit, NoLimit)
+		t.sizedAtStart, t.restartDue, t.repeats = true, false, min(t.repeats+heapRepeats, maxRetries)
+		failed = true
+	case !on.Back && (!t.awaitsPeak && t.judge(h, &on) || t.awaitsPeak && t.judgeHeap(h, &on)):
 		t.fail(now, on.Limit, NoLimit)
 		failed = true
-	case now-since >= lasts && restarted:
+	case ofStart && now-since >= min(day, s.WarmUpSeconds):
 		t.restartDue = false
+	case ofStart && now-since >= lasts:
+		t.expectPeak(h)
 	case now-since >= lasts:
 		t.running, t.accepted, t.restartDue = false, t.began.value, true
 	}
@@ -148,8 +193,9 @@ func (h *History) RefuseLimit(from, to int64) (news bool) {
 		return false
 	}
 	t := h.copyTrial()
-	t.harm, t.before, t.after = LimitRefused, 0, 0
-	t.fail(h.memory.clock.now(), to, min(from, NoLimit))
+	t.began = mark{at: h.memory.clock.now(), value: to}
+	t.note(LimitRefused, 0, 0)
+	t.fail(t.began.at, to, min(from, NoLimit))
 	h.keepTrial(t)
 	return true
 }
@@ -173,31 +219,79 @@ func (t *limitTrial) fail(now, limit, least int64) {
 		t.repeats = min(t.repeats+1, maxRetries)
 	}
 	t.failed, t.least = mark{at: max(now, 1), value: limit}, least
-	t.running, t.restartDue, t.accepted = false, false, 0
+	t.running, t.restartDue, t.sizedAtStart, t.accepted = false, true, false, 0
 }
 
-// judge notes the harm that a subject shows, if any. Without replicas to compare it with, it must be unlike nearly all of its past.
-func (t *limitTrial) judge(h *History, on *Subject) (harmed bool) {
-	bytes, millicores := h.memory.histogram.Quantile(0.1)*mi, h.cpu.histogram.Quantile(0.95)
-	if on.Smallest > 0 {
-		bytes, millicores = min(h.memory.histogram.Quantile(0.5)*mi, on.Smallest), max(h.cpu.histogram.Quantile(0.5), on.Busiest)
+// expect settles what CPU usage is ordinary, before the trial can become part of the history. Where the usage just before it
+// is unknown, nearly all of the past stands in.
+func (t *limitTrial) expect(h *History, before Range) {
+	quantile := func(q float64) float64 { return max(h.cpu.histogram.Quantile(q), 1) }
+	if before.High == 0 {
+		before = Range{Low: quantile(0.05), High: quantile(0.95)}
 	}
-	note := func(harm Harm, before, after float64) {
-		t.harm, t.before, t.after = harm, resource.Ceil(before), resource.Ceil(after)
+	rise, fall := max(slowedBy, quantile(0.99)/quantile(0.5)), max(slowedBy, quantile(0.5)/quantile(0.01))
+	t.awaitsPeak = false
+	t.idlest, t.leastCPU = resource.Ceil(before.Low), int64(max(min(before.Low/fall, before.Low-leastSlowed), 0))
+	t.busiest, t.mostCPU = resource.Ceil(before.High), resource.Ceil(max(before.High*rise, before.High+leastSlowed))
+}
+
+// expectPeak goes on to watch a container through a day's load, since a heap may be too small only at the peak.
+func (t *limitTrial) expectPeak(h *History) {
+	if !t.awaitsPeak {
+		peak := h.cpu.histogram.Quantile(0.99)
+		t.awaitsPeak, t.busiest, t.mostCPU = true, resource.Ceil(peak), resource.Ceil(max(peak*slowedBy, peak+leastSlowed))
+	}
+}
+
+// cpuRose reports whether a subject uses more CPU than is ordinary, also beside the other replicas.
+func (t *limitTrial) cpuRose(on *Subject) bool {
+	return t.mostCPU > 0 && on.Millicores >= max(float64(t.mostCPU), slowedBy*on.OthersCPU.High)
+}
+
+func (t *limitTrial) cpuFell(on *Subject) bool {
+	unlikeOthers := on.OthersCPU.Low == 0 || slowedBy*on.Millicores <= on.OthersCPU.Low
+	return on.Millicores > 0 && on.Millicores <= float64(t.leastCPU) && unlikeOthers
+}
+
+// judge notes the harm that a subject shows, if any.
+func (t *limitTrial) judge(h *History, on *Subject) (harmed bool) {
+	bytes := h.memory.histogram.Quantile(0.1) * mi
+	if on.OthersBytes.Low > 0 {
+		bytes = min(h.memory.histogram.Quantile(0.5)*mi, on.OthersBytes.Low)
 	}
 	switch expected := on.UsualReads * on.Millicores / 1000; {
 	case on.Unready:
-		note(NotReady, 0, 0)
+		t.note(NotReady, 0, 0)
 	case on.Reads >= leastReads && on.Reads >= rereadBy*expected:
-		note(ReadsRose, expected, on.Reads)
-	case on.Millicores >= max(slowedBy*millicores, millicores+leastSlowed):
-		note(CPURose, millicores, on.Millicores)
-	case on.Restarted.IsZero() && on.Bytes > 0 && on.Bytes <= squeezedTo*bytes: // any fresh process is small
-		note(WorkingSetFell, bytes, on.Bytes)
+		t.note(ReadsRose, expected, on.Reads)
+	case t.cpuRose(on):
+		t.note(CPURose, float64(t.busiest), on.Millicores)
+	case on.Started.IsZero() && on.Bytes > 0 && on.Bytes <= squeezedTo*bytes: // any fresh process is small
+		t.note(WorkingSetFell, bytes, on.Bytes)
+	case t.cpuFell(on):
+		t.note(CPUFell, float64(t.idlest), on.Millicores)
 	default:
 		return false
 	}
 	return true
+}
+
+// judgeHeap notes the harm of a heap that is too small: the subject works harder or stays unready, and has less memory in use than it would.
+func (t *limitTrial) judgeHeap(h *History, on *Subject) (harmed bool) {
+	switch {
+	case on.Bytes == 0 || on.Bytes > smallHeap*h.memory.histogram.Quantile(0.99)*mi:
+		return false
+	case t.cpuRose(on):
+		t.note(CPURose, float64(t.busiest), on.Millicores)
+	case on.Unready && t.harm == NotReady && on.Back:
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *limitTrial) note(harm Harm, before, after float64) {
+	t.harm, t.before, t.after = harm, resource.Ceil(before), resource.Ceil(after)
 }
 
 func (t *limitTrial) fields(m *message) {
@@ -205,10 +299,17 @@ func (t *limitTrial) fields(m *message) {
 	m.mark(2, &t.began)
 	m.bool(3, &t.running)
 	m.bool(4, &t.restartDue)
-	bounded(m, 5, &t.harm, NotReady)
+	bounded(m, 5, &t.harm, CPUFell)
 	m.mark(6, &t.failed)
 	m.amount(7, &t.least)
 	m.amount(8, &t.before)
 	m.amount(9, &t.after)
 	bounded(m, 10, &t.repeats, maxRetries)
+	m.time(11, &t.start)
+	m.amount(12, &t.leastCPU)
+	m.amount(13, &t.idlest)
+	m.amount(14, &t.busiest)
+	m.amount(15, &t.mostCPU)
+	m.bool(16, &t.sizedAtStart)
+	m.bool(17, &t.awaitsPeak)
 }

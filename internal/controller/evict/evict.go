@@ -1,5 +1,5 @@
 // Package evict replaces pods that a resize cannot reach: those whose kubelet has left the pod's
-// cgroup at the old limit, where they are OOM-killed for ever.
+// cgroup at the old limit, where they are OOM-killed for ever, and those whose heap was sized by too low a limit.
 package evict
 
 import (
