@@ -175,9 +175,7 @@ func restarts(pod *corev1.Pod) (count int32) {
 }
 
 func (s *switching) undo(ctx context.Context) error {
-	if err := s.show(ctx, "undo", "-A", "--wait", "--top=4"); err != nil {
-		return err
-	}
+	undoErr := s.show(ctx, "undo", "-A", "--wait", "--top=4")
 	if err := s.awaitRest(ctx); err != nil {
 		return err
 	}
@@ -185,26 +183,32 @@ func (s *switching) undo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	templates := map[string]*kuberules.Pod{}
+	templates, killed := map[string]*kuberules.Pod{}, map[string]bool{}
 	for i := range s.original {
-		templates[s.original[i].Labels[sim.WorkloadLabel]] = kuberules.NewPod(&s.original[i])
+		workload := s.original[i].Labels[sim.WorkloadLabel]
+		templates[workload], killed[workload] = kuberules.NewPod(&s.original[i]), killed[workload] || restarts(&s.original[i]) > 0
 	}
 	back, pending := 0, 0
 	for i := range pods {
+		workload := pods[i].Labels[sim.WorkloadLabel]
 		if pods[i].Status.Phase == corev1.PodPending {
 			pending++
-		} else if restored(kuberules.NewPod(&pods[i]), templates[pods[i].Labels[sim.WorkloadLabel]]) {
+		} else if restored(kuberules.NewPod(&pods[i]), templates[workload], killed[workload]) {
 			back++
 		}
 	}
 	s.check("Pods back at their template's size after undo -A", fmt.Sprintf("%d of %d", back, len(s.original)), "all", back == len(s.original))
 	s.check("Pods Pending after undo -A", fmt.Sprint(pending), "0", pending == 0)
-	return nil
+	return undoErr
 }
 
 // restored reports whether a pod has every request and limit that its template declares. A resize cannot remove the others.
-func restored(pod, template *kuberules.Pod) bool {
+// One that was OOM-killed under its template may keep more memory.
+func restored(pod, template *kuberules.Pod, killed bool) bool {
 	return slices.EqualFunc(pod.Containers, template.Containers, func(c, declared kuberules.Container) bool {
+		if killed {
+			c.ActualRequest.Memory, c.ActualLimit.Memory = min(c.ActualRequest.Memory, declared.Request.Memory), min(c.ActualLimit.Memory, declared.Limit.Memory)
+		}
 		return declared.Request.Or(c.ActualRequest) == c.ActualRequest && declared.Limit.Or(c.ActualLimit) == c.ActualLimit
 	})
 }

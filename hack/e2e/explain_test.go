@@ -134,6 +134,7 @@ func TestExplainNamesTheClustersCapAndWhatItMayNotRead(t *testing.T) {
 	d := sim.Deployment("db", 2, sim.Container("app", "cpu=100m memory=256Mi", ""))
 	s.ownNode("cpu=4 memory=2Gi", &d.Spec.Template.Spec)
 	s.ownNode("cpu=4 memory=2Gi")
+	d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType // so that no room is kept for a rollout
 	s.Use("db", "app", sim.Steady(0.25, 4096*sim.Mi))
 	s.create(d, sim.VPA(d, vpav1.UpdateModeRecreate))
 	s.pods("db", 2)

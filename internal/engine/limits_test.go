@@ -163,6 +163,14 @@ func TestLimitIsRaisedBeforeItsRequestAndAboveTheTemplateAtAdmission(t *testing.
 	l.lives(2*day).rollOut().has("app", "100m/1.37Gi 0/5.47Gi").act().has("app", "100m/1.37Gi 0/1.37Gi")
 }
 
+func TestUndoTakesBackGrowthThatTheTemplateCanDoWithout(t *testing.T) {
+	l := newLabelled(t, "300m/1100Mi", app("100m/128Mi", "2/2Gi")).lives(2 * day)
+	l.annotate("pin=declared")
+	l.lives(10*time.Minute).has("app", "100m/128Mi 2/2Gi")
+	l.quiet(0, func() { l.lives(day) })
+	l.using("300m/1900Mi").lives(day).has("app", "100m/2.23Gi 2/2.23Gi")
+}
+
 func TestAdmissionScalesNoLimitPastTheCeiling(t *testing.T) {
 	l := newLabelled(t, "100m/1900Mi", app("100m/128Mi", "/2Gi")).lives(2*day).has("app", "100m/2.23Gi 0/2.23Gi")
 	l.rollOut().has("app", "100m/2Gi 0/2Gi").act().has("app", "100m/2Gi 0/2.23Gi").act().has("app", "100m/2.23Gi 0/2.23Gi")

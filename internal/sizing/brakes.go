@@ -43,6 +43,10 @@ func (h *History) addBrakes(s *settings.Settings, p *Present, n *Need, r resourc
 		n.add(pin)
 	case settings.PinDeclared:
 		pin.Value = cmp.Or(h.declared.target(p).Get(r), size) // no resize removes a request
+		if request := h.undoneRequest(s, p, n, r); request > 0 {
+			pin.Value = request
+			n.add(Bound{Reason: Undone, Resource: r, Value: request, Detail: pin.Detail})
+		}
 		n.add(pin)
 	default:
 	}
@@ -61,6 +65,21 @@ func (h *History) addBrakes(s *settings.Settings, p *Present, n *Need, r resourc
 		}
 		n.add(step)
 	}
+}
+
+// undoneRequest returns the request to which an undo takes growth back, or 0 if growth stays: where a container needs more
+// than its template allows, or where a lower request would take its limit along or restart it.
+func (h *History) undoneRequest(s *settings.Settings, p *Present, n *Need, r resource.Kind) int64 {
+	most := h.declared.Size().Get(r)
+	switch {
+	case !p.Limits.Owned || p.LimitScales || !p.InPlace || r == resource.Memory && p.Restarts:
+		return 0
+	case r == resource.CPU && most == 0: // the nearest to none
+		return s.CPU.Step
+	case n.Steps.Before(r, Undone) > most:
+		return 0
+	}
+	return h.declared.Request.Get(r)
 }
 
 // dailyStep returns the least that max-shrink-per-day allows, and until when. That is zero while pods have yet to take the step.

@@ -68,6 +68,7 @@ const (
 
 	// The owner's brakes.
 
+	Undone // growth that the template can do without, since its room may be what others need back
 	Pin
 	ShrinkWindow
 	MaxShrink
@@ -168,6 +169,7 @@ var order = [reasons]struct {
 	Takeover:       {atLeast, waits, "takeover", ""},
 	NeverShrink:    {atLeast, waits, "never-shrink", ""},
 	WarmUp:         {atLeast, waits, "warm-up", ""},
+	Undone:         {atMost, exact, "pin", ""},
 	Pin:            {atLeast, exact, "pin", ""},
 	ShrinkWindow:   {atLeast, keeps, "shrink-window", ""},
 	MaxShrink:      {atLeast, keeps, "max-shrink-per-day", ""},

@@ -214,7 +214,7 @@ func (b *Bound) Cause() string {
 		return "never-shrink"
 	case WarmUp:
 		return "warm-up, with " + units.Count(int(b.Base), "hour") + " of history so far"
-	case Pin:
+	case Undone, Pin:
 		return "pin " + b.Detail
 	case ShrinkWindow, MaxShrink, MinAllowed, MaxAllowed:
 		return b.Reason.String()

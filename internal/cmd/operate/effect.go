@@ -28,8 +28,11 @@ type effect struct {
 	overruled  bool // another pin is in force
 	// Of the pods below their declared size, others will restore some, this command resizes some, and the rest are stuck.
 	restoring, resizing, stuck int
-	resizes                    []engine.Resize // that are due now
-	growths                    []growth
+	// shrinking counts the pods whose growth has yet to be taken back. That may free what another workload lacksRoom for.
+	shrinking int
+	lacksRoom bool
+	resizes   []engine.Resize // that are due now
+	growths   []growth
 }
 
 func (e *effect) below() int { return e.restoring + e.resizing + e.stuck }

@@ -103,6 +103,23 @@ func (r *run) predictAll(ctx context.Context) (effects []*effect, err error) {
 	return effects, nil
 }
 
+// open returns the effects that may still change. Room can come free for as long as any other does.
+func (r *run) open(effects []*effect) (open []*effect) {
+	var short []*effect
+	for _, e := range effects {
+		switch {
+		case e.pending || e.resizing > 0 || r.WaitForPods && e.restoring+e.shrinking > 0:
+			open = append(open, e)
+		case e.lacksRoom:
+			short = append(short, e)
+		}
+	}
+	if len(open) == 0 {
+		return nil
+	}
+	return append(open, short...)
+}
+
 // await renews the effects until nothing more is to come, or the time is up. It sends an undo's resizes as they fall due.
 func (r *run) await(ctx context.Context, effects []*effect) error {
 	if r.DryRun {
@@ -111,12 +128,7 @@ func (r *run) await(ctx context.Context, effects []*effect) error {
 	defer r.Progress("")
 	deadline, took := time.Now().Add(r.Timeout), time.Duration(0)
 	for {
-		var open []*effect
-		for _, e := range effects {
-			if e.pending || e.resizing > 0 || r.WaitForPods && e.restoring > 0 {
-				open = append(open, e)
-			}
-		}
+		open := r.open(effects)
 		if len(open) == 0 {
 			return nil
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/podresize"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/internal/standing"
 	"github.com/rightsizer/rightsizer/internal/view"
 )
@@ -64,16 +65,23 @@ func (u *undoing) judge(p *engine.PodPlan) {
 			"To restore it, set updateMode Off and recreate the pods.", "")
 		return
 	}
+	restored := u.withoutGrowth(raised(u.declared, p.Pod))
+	more := growth{pod: p.Pod, request: restored.Request().Minus(p.Pod.Request()), limit: restored.Limit().Minus(p.Pod.Limit())}
+	if more.request != (resource.Amounts{}) || more.limit != (resource.Amounts{}) {
+		u.growths = append(u.growths, more)
+	}
+	if !restored.Request().Covers(p.Pod.Request()) && !p.Pod.TurnedDown() {
+		u.shrinking++
+	}
 	if !isShort(u.declared, p.Pod, inForce) {
 		return
 	}
 	u.noteChanges(p.Pod)
-	restored := raised(u.declared, p.Pod)
-	u.growths = append(u.growths, growth{pod: p.Pod, request: restored.Request().Minus(p.Pod.Request()), limit: restored.Limit().Minus(p.Pod.Limit())})
 	updated := p.Outcome == engine.Resized || p.Outcome == engine.Restarted || p.Outcome == engine.Evicted
 	switch capped := u.capped(); {
 	case capped != "": // the updater would take back whatever the pod is given
 		u.stuck++
+		u.lacksRoom = true
 		u.warn(staysBelow+capped+". With updateMode Off, new pods get that size.", "")
 	case updated && !isShort(u.declared, p.After, asked):
 		u.restoring++
@@ -81,6 +89,21 @@ func (u *undoing) judge(p *engine.PodPlan) {
 	default:
 		u.resize(p)
 	}
+}
+
+// withoutGrowth returns a pod without the growth that the pin takes back.
+func (u *undoing) withoutGrowth(pod *kuberules.Pod) *kuberules.Pod {
+	return pod.With(func(c *kuberules.Container) (request, limit resource.Amounts) {
+		request = c.Request
+		for r := range resource.Kinds {
+			if planned := u.plan.Container(c.Name); planned != nil {
+				if undone := planned.Need.Steps.Find(r, sizing.Undone); undone.Reason != 0 {
+					request.Set(r, min(request.Get(r), max(undone.Value, planned.Target.Get(r))))
+				}
+			}
+		}
+		return request, c.Limit
+	})
 }
 
 // resize judges a pod that the updater will not reach.
