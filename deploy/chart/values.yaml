@@ -98,7 +98,7 @@ rbac:
   resourceQuotas: true           # targets that fit a quota
   customTargets: true            # get on */scale, Rollouts and ScaledJobs, for workloads of a custom kind
   resizes: true                  # giving a failing pod its limits back in place
-  evictions: true                # replacing a crash-looping pod that its kubelet cannot resize
+  evictions: true                # replacing a crash-looping or slowed pod that no resize cures
 serviceAccount:
   create: true
   name: "" # default: the Deployment's name

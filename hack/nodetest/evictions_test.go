@@ -62,7 +62,8 @@ func TestRefusedShrinkIsReportedAndNotTriedAgain(t *testing.T) {
 
 	f.awaitPod("web", func(pod *corev1.Pod) bool { return pod.UID != first.UID })
 	f.awaitCondition("web", "ResizeStuck=True ShrinkRefused")
-	f.awaitLog("web", "did write") // The replacement has filled its cache too.
+	f.awaitLog("web", "did write")
+	f.awaitLimit("web", 512*sim.Mi, 512*sim.Mi) // The replacement has room for its cache, even if it was admitted with less.
 	resizes := f.writes("", "pods/resize")
 	f.awaitLoops(updater, 3)
 	if evictions, more := f.writes("", "pods/eviction"), f.writes("", "pods/resize")-resizes; evictions != 1 || more != 0 {

@@ -57,7 +57,7 @@ func addRecommenderFlags(fs *pflag.FlagSet) *recommenderFlags {
 		"Give a pod its declared limits back in place when it fails, nears its memory limit or loses its VPA. It needs the verb patch on pods/resize. "+
 			"Without either, a limit is lowered only where the updater can raise it again.")
 	fs.BoolVar(&f.evictStuck, "evict-stuck-pods", true,
-		"Evict a pod that is OOM-killed in a loop because its kubelet has not applied a resize to the pod's cgroup. "+
+		"Evict a pod that is OOM-killed in a loop because its kubelet has not applied a resize to the pod's cgroup, or that stays slow because it started under too low a memory limit. "+
 			"It needs the verb create on pods/eviction, and a VPA whose mode allows recreation.")
 	fs.BoolVar(&c.UpdaterSkipsDisruptionBudget, "updater-skips-disruption-budget", false,
 		"Set it if the updater has --in-place-skip-disruption-budget. Conditions, plan and explain then expect a single replica to be resized.")
