@@ -31,6 +31,8 @@ type realProgram struct {
 	container corev1.Container
 	mode      vpav1.UpdateMode
 	edits     []edit
+	// fails says that it crashes under its target, so that a rollback keeps its template's request for some hours.
+	fails bool
 	// disturb is what happens to it once it has been sized.
 	disturb func(*fixture, *corev1.Pod)
 }
@@ -49,8 +51,8 @@ func TestRealProgramsKeepTheirSpeed(t *testing.T) {
 	database := realProgram{name: "postgres", container: postgres, mode: inPlace, edits: []edit{withDatabase, guaranteed}, disturb: replacePod}
 	t.Run("ClassicLRU", func(t *testing.T) {
 		keepTheirSpeed(t, "n", database,
-			realProgram{name: "jvm", container: catalog, mode: inPlace, edits: []edit{guaranteed}, disturb: restartContainer},
-			realProgram{name: "jvm-with-floor", container: catalog, mode: inPlace, edits: []edit{guaranteed, heapBarelyFits}, disturb: restartContainer},
+			realProgram{name: "jvm-that-fails", container: catalog, mode: inPlace, edits: []edit{guaranteed}, fails: true, disturb: restartContainer},
+			realProgram{name: "jvm", container: catalog, mode: inPlace, edits: []edit{guaranteed, heapBarelyFits}, disturb: restartContainer},
 			realProgram{name: "streamer", container: streamer(), mode: inPlace, edits: []edit{guaranteed}, disturb: replacePod})
 	})
 	// Here the working set hides the cache. Under a user's own VPA a new pod gets the lower limit at admission, where no kubelet refuses it.
@@ -121,11 +123,11 @@ func (f *fixture) keepsItsSpeed(p realProgram, before cost) {
 	after := f.measure(p.name)
 	_, cgroups := f.running(p.name)
 	f.t.Logf("An operation took %s, and takes %s. It requests %dMi of its template's %dMi, and has %s.\n%s",
-		before, after, memoryRequest(pod)/sim.Mi, declared/sim.Mi, cgroups, find(f.conditions(p.name), "RolledBack"))
+		before, after, memoryRequest(pod)/sim.Mi, declared/sim.Mi, cgroups, find(f.conditions(p.name), "RolledBack="))
 	if after.cpu > mostCost*before.cpu || after.diskReads > mostCost*max(before.diskReads, fewReads) {
 		f.t.Errorf("an operation should cost at most %v times what it did", mostCost)
 	}
-	if memoryRequest(pod) >= declared || cgroups.Max > declared {
+	if memoryRequest(pod) >= declared && !p.fails || cgroups.Max > declared {
 		f.t.Error("it should request less than its template, and have no higher limit")
 	}
 }

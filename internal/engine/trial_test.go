@@ -115,6 +115,14 @@ func TestNewTrafficJustAfterAShrinkCostsAtWorstTheDeclaredLimit(t *testing.T) {
 	}
 }
 
+func TestLoadThatOutgrowsALowerLimitIsNoHarm(t *testing.T) {
+	l := newLabelled(t, "100m/500Mi", app("1/4Gi", "/4Gi")).lives(3 * day)
+	for _, p := range l.Pods {
+		p.Containers[0].Started = l.Now
+	}
+	l.lives(time.Minute).using("400m/1000Mi").lives(2*time.Hour).wantReason(RolledBack, "")
+}
+
 // withUnseenHeap has a JVM of which the spec shows nothing. It is slow for as long as it runs, if it started under less than 1Gi.
 func withUnseenHeap(t *testing.T) *labelled {
 	l, startLimits := newLabelled(t, "", app("1/4Gi", "/4Gi")), map[string]int64{}

@@ -169,6 +169,8 @@ func (h *History) Try(s *settings.Settings, on Subject) (failed bool) {
 			t.expect(h, on.CPUBefore)
 		}
 	case on.Load == Load{} && !on.Unready:
+	case ofStart && on.Bytes > float64(max(t.began.value, t.failed.value)): // its load has grown past the limit, and no heap has held it back
+		t.restartDue = false
 	case on.Back && t.judgeHeap(h, &on):
 		t.fail(now, on.Limit, NoLimit)
 		t.sizedAtStart, t.restartDue, t.repeats = true, false, min(t.repeats+heapRepeats, maxRetries)
