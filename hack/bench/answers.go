@@ -113,7 +113,7 @@ func (a *answers) timeKills(ctx context.Context, cluster *sandbox.Cluster) (long
 			return 0, err
 		}
 		began := time.Now()
-		if err := oomKill(ctx, cluster, victim); err != nil {
+		if _, err := oomKill(ctx, cluster, victim); err != nil {
 			return 0, err
 		}
 		if err := sandbox.Await(ctx, func(context.Context) error {

@@ -18,7 +18,7 @@ func TestBars(t *testing.T) {
 				peakRSS: 60, cpu: time.Second, writes: map[string]float64{"a": 30, "b": 20}, untilServed: 15 * time.Second, longestPass: time.Minute,
 			}
 			upstream := result{
-				peakRSS: 240, cpu: 30 * time.Second, writes: map[string]float64{"a": 3000}, untilServed: 90 * time.Second, longestPass: time.Hour,
+				peakRSS: 300, cpu: 60 * time.Second, writes: map[string]float64{"a": 9000}, untilServed: 120 * time.Second, longestPass: time.Hour,
 			}
 			change(&ours, &upstream)
 			if got := printComparison(io.Discard, size, &ours, &upstream); !slices.Equal(got, want) {
@@ -33,6 +33,9 @@ func TestBars(t *testing.T) {
 	check("CPU", 1000, func(r, _ *result) { r.cpu += time.Millisecond }, "CPU for a steady pass")
 	check("writes of any kind", 1000, func(r, _ *result) { r.writes["events"] = 1 }, "API writes for a steady pass")
 	check("first recommendations", 1000, func(r, _ *result) { r.untilServed += time.Second }, "Until every VPA has a recommendation")
+	check("a busy pass after the takeover", 1000, func(r, _ *result) { r.laterCPU, r.laterWrites = 3*time.Second, 601 },
+		"Most CPU for a pass after that", "Most writes in a pass after that")
+	check("a flood of events", 1000, func(r, _ *result) { r.events = 1000 }, "Events in all")
 	check("a late pass", 1000, func(r, _ *result) { r.longestPass += 5 * time.Second }, "Longest time between passes")
 	check("a slow answer", 1000, func(r, _ *result) { r.slowestKill = 6 * time.Second }, "Slowest answer to an OOM kill")
 	check("a backlog", 1000, func(r, _ *result) { r.lateWrites = 1 }, "Writes running into the next pass")
@@ -45,6 +48,14 @@ func TestAScrapeHasABar(t *testing.T) {
 	for scrape, want := range map[time.Duration][]string{mostScrape: nil, mostScrape + time.Millisecond: {"CPU for a scrape of /metrics"}} {
 		if got := printEnvelope(io.Discard, 50_000, &result{scrape: scrape}); !slices.Equal(got, want) {
 			t.Errorf("a scrape of %s missed %q, want %q", scrape, got, want)
+		}
+	}
+}
+
+func TestAReliefHasABar(t *testing.T) {
+	for took, want := range map[time.Duration][]string{mostKillWait: nil, mostKillWait + time.Millisecond: {"Slowest relief of an OOM kill"}} {
+		if got := printSwitchOn(io.Discard, 10_000, &result{slowestKill: took}); !slices.Equal(got, want) {
+			t.Errorf("a relief in %s missed %q, want %q", took, got, want)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -30,12 +31,6 @@ type cost struct {
 	cpu          time.Duration
 	rss          float64 // MiB
 	lines, bytes int
-}
-
-func (c *cost) Write(output []byte) (int, error) {
-	c.lines += bytes.Count(output, []byte("\n"))
-	c.bytes += len(output)
-	return len(output), nil
 }
 
 // command is a command line with its bar.
@@ -110,18 +105,25 @@ func (b *bench) timeCommands(ctx context.Context, p *plane) (missed []string, er
 	costs := map[string]*cost{}
 	for _, c := range commands() {
 		log.Printf("running %s", c.line)
-		if costs[c.line], err = runCommand(ctx, binary, p.Cluster, c.line); err != nil {
+		var output bytes.Buffer
+		if costs[c.line], err = runCommand(ctx, binary, p.Cluster, c.line, &output); err != nil {
+			return nil, err
+		}
+		if b.output == "" {
+			continue
+		}
+		// With dots for spaces, the page's name ends in .html.
+		if err := save(filepath.Join(b.output, fmt.Sprint(p.size, ".", strings.ReplaceAll(c.line, " ", "."))), output.Bytes()); err != nil {
 			return nil, err
 		}
 	}
 	return printCommands(os.Stdout, p.size, costs), nil
 }
 
-func runCommand(ctx context.Context, binary string, cluster *sandbox.Cluster, line string) (*cost, error) {
-	var spent cost
+func runCommand(ctx context.Context, binary string, cluster *sandbox.Cluster, line string, output *bytes.Buffer) (*cost, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, binary, append(strings.Fields(line), "--kubeconfig="+cluster.Kubeconfig)...)
-	cmd.Stdout, cmd.Stderr = &spent, &stderr
+	cmd.Stdout, cmd.Stderr = output, &stderr
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -134,8 +136,8 @@ func runCommand(ctx context.Context, binary string, cluster *sandbox.Cluster, li
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w\n%s", line, err, &stderr)
 			}
-			spent.cpu, spent.rss = cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), rss
-			return &spent, nil
+			cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+			return &cost{cpu: cpu, rss: rss, lines: bytes.Count(output.Bytes(), []byte("\n")), bytes: output.Len()}, nil
 		case <-time.After(5 * time.Millisecond):
 			peak, _ := peakRSS(cmd.Process.Pid) // 0 once it has ended
 			rss = max(rss, peak)

@@ -32,22 +32,22 @@ type collection struct {
 type original struct{ key, value stencil }
 
 // createOriginals creates a workload of each profile.
-func createOriginals(ctx context.Context, c *sandbox.Cluster, past historian) (podSize int, err error) {
+func createOriginals(ctx context.Context, c *sandbox.Cluster, from origin) (podSize int, err error) {
 	for _, object := range []sandbox.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespaceName(0)}}, node()} {
 		if err := c.Create(ctx, object); err != nil {
 			return 0, err
 		}
 	}
 	for w := range profiles {
-		if podSize, err = createWorkload(ctx, c, w); err != nil {
+		if podSize, err = createWorkload(ctx, c, w, from); err != nil {
 			return 0, err
 		}
 		for _, l := range loads(w) {
-			object, err := past(checkpoint.Key{Namespace: namespaceName(w), VPA: workloadName(w), Container: l.container}, l)
+			object, err := from.past(checkpoint.Key{Namespace: namespaceName(w), VPA: from.vpaName(w), Container: l.container}, l)
 			if err != nil {
 				return 0, err
 			}
-			object.Namespace, object.Name = namespaceName(w), workloadName(w)+"-"+l.container
+			object.Namespace, object.Name = namespaceName(w), from.vpaName(w)+"-"+l.container
 			if err := c.Create(ctx, object); err != nil {
 				return 0, err
 			}

@@ -1,5 +1,5 @@
 // Bench measures rightsizer against the upstream recommender on a real control
-// plane, and then alone at Kubernetes' limit of 150,000 pods, and then the commands.
+// plane, and then alone at Kubernetes' limit of 150,000 pods, then while a fleet is switched on, and then the commands.
 // It fails if a bar is missed. docs/testing.md has the method.
 package main
 
@@ -29,12 +29,12 @@ const (
 )
 
 type bench struct {
-	sizes, standInSizes []int
-	commandSizes        []int
-	recommenders        []string
-	passes              int
-	standInInterval     time.Duration
-	profiles, binary    string
+	sizes, standInSizes         []int
+	commandSizes, switchOnSizes []int
+	recommenders                []string
+	passes                      int
+	standInInterval             time.Duration
+	profiles, output, binary    string
 }
 
 func main() {
@@ -44,10 +44,12 @@ func main() {
 		"Numbers of VPAs on the real control plane; 0 for none. The ratios have bars at 1000 and 10000.")
 	pflag.IntSliceVar(&b.standInSizes, "stand-in", []int{50_000}, "Numbers of VPAs for rightsizer alone, from a stand-in API server; 0 for none.")
 	pflag.IntSliceVar(&b.commandSizes, "commands", []int{100, 1_000, 10_000}, "Numbers of workloads to run the commands on; 0 for none.")
+	pflag.IntSliceVar(&b.switchOnSizes, "switch-on", []int{10_000}, "Numbers of workloads to switch on at once while reliefs are timed; 0 for none.")
 	pflag.StringSliceVar(&b.recommenders, "recommenders", []string{ours, upstream}, "Which to run on the real control plane.")
 	pflag.IntVar(&b.passes, "passes", 1, "Steady passes to measure; three times as many with the stand-in.")
 	pflag.DurationVar(&b.standInInterval, "stand-in-interval", 20*time.Second, "Time between passes with the stand-in. Raise it on a slow machine.")
 	pflag.StringVar(&b.profiles, "profiles", "", "Directory for rightsizer's CPU and heap profiles. Taking them costs a little of both.")
+	pflag.StringVar(&b.output, "output", "", "Directory for what the commands print.")
 	pflag.StringVar(&b.binary, "binary", "", "The rightsizer to measure. By default it is built from this clone.")
 	pflag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -70,7 +72,7 @@ func (b *bench) validate() error {
 	check(pflag.NArg() == 0, fmt.Errorf("unexpected arguments %q", pflag.Args()))
 	check(b.passes > 0, fmt.Errorf("--passes=%d: want 1 or more", b.passes))
 	check(b.standInInterval > 2*quiet, fmt.Errorf("--stand-in-interval=%s: want more than %s", b.standInInterval, 2*quiet))
-	for _, size := range slices.Concat(b.sizes, b.standInSizes, b.commandSizes) {
+	for _, size := range slices.Concat(b.sizes, b.standInSizes, b.switchOnSizes, b.commandSizes) {
 		check(size == 0 || size >= profiles && size <= maxWorkloads, fmt.Errorf("a size of %d: want %d to %d", size, profiles, maxWorkloads))
 	}
 	for _, name := range b.recommenders {
@@ -83,7 +85,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 	if err := b.validate(); err != nil {
 		return err
 	}
-	if b.binary == "" && slices.Max(slices.Concat(b.sizes, b.standInSizes, b.commandSizes, []int{0})) > 0 {
+	if b.binary == "" && slices.Max(slices.Concat(b.sizes, b.standInSizes, b.switchOnSizes, b.commandSizes, []int{0})) > 0 {
 		if b.binary, err = sandbox.Build(ctx, false); err != nil {
 			return err
 		}
@@ -102,6 +104,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 	}
 	each(b.sizes, origin{past: upstreamHistory}, b.compare)
 	each(b.standInSizes, origin{past: ownHistory}, b.stretch)
+	each(b.switchOnSizes, origin{past: ownHistory, created: true, serve: b.serveOriginals}, b.switchOn)
 	each(b.commandSizes, origin{past: ownHistory, serve: b.serveOriginals}, b.timeCommands)
 	return errors.Join(append(failures, ctx.Err())...)
 }

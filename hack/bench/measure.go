@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -38,17 +39,20 @@ type trial struct {
 
 // result is what a trial measured. CPU and writes are for one steady pass.
 type result struct {
-	peakRSS       float64 // MiB
-	cpu           time.Duration
-	writes        map[string]float64 // by resource
-	lateWrites    int                // at the end of the last one: work that is put off is not work that is saved
-	untilServed   time.Duration
-	longestPass   time.Duration // from one poll to the next
-	slowestKill   time.Duration
-	scrape        time.Duration // the CPU for one scrape of /metrics
-	failedProbes  int           // in a row
-	insensible    int           // VPAs
-	insensibleWhy error
+	peakRSS     float64 // MiB
+	cpu         time.Duration
+	writes      map[string]float64 // by resource
+	lateWrites  int                // at the end of the last one: work that is put off is not work that is saved
+	untilServed time.Duration
+	// firstCPU is that of the busiest pass that began before every VPA was served. The later ones are of the busiest since.
+	firstCPU, laterCPU  time.Duration
+	laterWrites, events int
+	longestPass         time.Duration // from one poll to the next
+	slowestKill         time.Duration
+	scrape              time.Duration // the CPU for one scrape of /metrics
+	failedProbes        int           // in a row
+	insensible          int           // VPAs
+	insensibleWhy       error
 }
 
 // mark is the moment at which a recommender polls the metrics API. Between two
@@ -67,6 +71,7 @@ type run struct {
 	answers *answers
 	marks   chan mark
 	last    mark
+	seen    []mark
 	helpers errgroup.Group
 	result  result
 }
@@ -135,6 +140,9 @@ func (r *run) observe(ctx context.Context) error {
 	if err := r.measureSteady(ctx); err != nil {
 		return err
 	}
+	if err := r.measureTakeover(began, complete); err != nil {
+		return err
+	}
 	r.result.insensible, r.result.insensibleWhy = r.answers.insensible()
 	if err := errors.Join(r.helpers.Wait(), r.measureMemory(ctx)); err != nil {
 		return err
@@ -160,7 +168,7 @@ func (r *run) nextPass(ctx context.Context) error {
 		mapped, mappedErr := memory(r.process.PID(), "RssFile")
 		log.Printf("%s begins a pass: %d of %d VPAs served, %.2f s of CPU since the last, peak RSS %.0f MiB, mapped files %.0f MiB",
 			r.name, answered, r.plane.size, (m.cpu - r.last.cpu).Seconds(), rss, mapped)
-		r.last = m
+		r.last, r.seen = m, append(r.seen, m)
 		return errors.Join(m.err, err, mappedErr)
 	}
 }
@@ -214,6 +222,30 @@ func (r *run) measureSteady(ctx context.Context) error {
 		return fmt.Errorf("the measured passes saved %.1f checkpoints each, and a typical one saves %.0f or more", saved, least)
 	}
 	return nil
+}
+
+// measureTakeover finds the busiest passes before and after the moment at which every VPA was served.
+func (r *run) measureTakeover(began, complete time.Time) error {
+	writes, err := r.plane.writes(began, r.last.at)
+	byPass := make([]int, len(r.seen)+1)
+	for _, w := range writes {
+		next, _ := slices.BinarySearchFunc(r.seen, w.Time, func(m mark, at time.Time) int { return m.at.Compare(at) })
+		if w.Time.After(complete) {
+			byPass[next]++
+		}
+		if w.Resource == "events" {
+			r.result.events++
+		}
+	}
+	r.result.laterWrites = slices.Max(byPass)
+	for i, start := range r.seen[:len(r.seen)-1] {
+		if cpu := r.seen[i+1].cpu - start.cpu; start.at.Before(complete) {
+			r.result.firstCPU = max(r.result.firstCPU, cpu)
+		} else {
+			r.result.laterCPU = max(r.result.laterCPU, cpu)
+		}
+	}
+	return err
 }
 
 // leastSaved is the share of the checkpoints that each pass must write, for all to be written in their period.

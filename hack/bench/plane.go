@@ -27,6 +27,8 @@ type plane struct {
 // origin says how the first workloads are made, of which the others are copies.
 type origin struct {
 	past historian
+	// created makes their VPAs as --create-vpas does, in mode Off.
+	created bool
 	// serve, if set, gives their VPAs a status.
 	serve func(context.Context, *plane) error
 }
@@ -38,7 +40,7 @@ func startPlane(ctx context.Context, size int, from origin) (*plane, error) {
 	}
 	p := &plane{Cluster: cluster, size: size, vpas: cluster.VPA}
 	if p.metrics, err = cluster.ServeMetrics(ctx); err == nil {
-		p.podSize, err = createOriginals(ctx, cluster, from.past)
+		p.podSize, err = createOriginals(ctx, cluster, from)
 	}
 	if err == nil {
 		p.fleet, err = readOriginals(ctx, cluster)

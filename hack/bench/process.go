@@ -76,10 +76,14 @@ func saveProfile(ctx context.Context, p *sandbox.Process, page, file string) err
 	if err != nil {
 		return err
 	}
+	return save(file, []byte(profile))
+}
+
+func save(file string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
 		return err
 	}
-	return os.WriteFile(file, []byte(profile), 0o600)
+	return os.WriteFile(file, content, 0o600)
 }
 
 // freshCopy copies a program into a directory in small writes, as a container runtime unpacks an image. The kernel caches a file in

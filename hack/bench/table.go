@@ -12,19 +12,21 @@ import (
 
 // The bars that hold at any size.
 const (
-	mostKillWait = 5 * time.Second
-	mostPass     = time.Minute + 2*time.Second // the interval, and some play in when a poll arrives
-	mostProbes   = 2                           // failures in a row
-	mostRSS      = 1024                        // MiB
-	mostCPU      = 10 * time.Second
-	mostScrape   = 500 * time.Millisecond
+	mostKillWait                  = 5 * time.Second
+	mostPass                      = time.Minute + 2*time.Second // the interval, and some play in when a poll arrives
+	mostProbes                    = 2                           // failures in a row
+	mostRSS                       = 1024                        // MiB
+	mostCPU                       = 10 * time.Second
+	mostLaterCPU, mostLaterWrites = 2 * time.Second, 600 // in a pass after the takeover
+	mostEvents                    = 600
+	mostScrape                    = 500 * time.Millisecond
 )
 
 // divisors are how many times less than upstream rightsizer must need. Zero is no bar.
 type divisors struct{ rss, cpu, writes, untilServed float64 }
 
 func barsAt(size int) divisors {
-	return map[int]divisors{1_000: {4, 30, 60, 6}, 10_000: {12, 40, 35, 3}}[size]
+	return map[int]divisors{1_000: {5, 60, 180, 8}, 10_000: {15, 80, 80, 3.5}}[size]
 }
 
 // table sets results against their bars. A recommender that was not run is nil.
@@ -135,6 +137,10 @@ func printComparison(out io.Writer, size int, ours, upstream *result) []string {
 	t.ratio(cpuFigure(), bars.cpu)
 	t.ratio(writesFigure(), bars.writes)
 	t.ratio(figure{"Until every VPA has a recommendation", "%.1f s", func(r *result) float64 { return r.untilServed.Seconds() }}, bars.untilServed)
+	t.row(figure{"Most CPU for a pass until then", "%.2f s", func(r *result) float64 { return r.firstCPU.Seconds() }}, upstream, "", "", true)
+	t.limit(figure{"Most CPU for a pass after that", "%.2f s", func(r *result) float64 { return r.laterCPU.Seconds() }}, mostLaterCPU.Seconds(), upstream)
+	t.limit(figure{"Most writes in a pass after that", "%.0f", func(r *result) float64 { return float64(r.laterWrites) }}, mostLaterWrites, upstream)
+	t.limit(figure{"Events in all", "%.0f", func(r *result) float64 { return float64(r.events) }}, mostEvents, upstream)
 	t.limit(figure{"Longest time between passes", "%.1f s", func(r *result) float64 { return r.longestPass.Seconds() }}, mostPass.Seconds(), upstream)
 	t.limit(figure{"Slowest answer to an OOM kill", "%.2f s", func(r *result) float64 { return r.slowestKill.Seconds() }}, mostKillWait.Seconds(), nil)
 	return t.finish()

@@ -17,6 +17,8 @@ import (
 
 	"github.com/rightsizer/rightsizer/hack/sandbox"
 	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
+	"github.com/rightsizer/rightsizer/internal/cluster"
+	"github.com/rightsizer/rightsizer/internal/kuberules"
 )
 
 // The shape of the fleet. A workload is known by its number.
@@ -35,6 +37,14 @@ func podName(w, replica int) string {
 	return fmt.Sprintf("%s-%s-x7k2%d", workloadName(w), templateHash, replica)
 }
 
+func (o origin) vpaName(w int) string {
+	if !o.created {
+		return workloadName(w)
+	}
+	name, _ := cluster.CreatedNames(kuberules.Ref{Kind: kuberules.Deployment, Name: workloadName(w)})
+	return name
+}
+
 // workloadOf returns the number of the workload that an object is named after.
 func workloadOf(name string) (int, error) {
 	digits, _, _ := strings.Cut(strings.TrimPrefix(name, "svc-"), "-")
@@ -50,7 +60,7 @@ func podLabels(w int) map[string]string {
 
 // createWorkload creates a Deployment with its ReplicaSet, running pods and VPA,
 // and returns the size of a pod in JSON.
-func createWorkload(ctx context.Context, c *sandbox.Cluster, w int) (podSize int, err error) {
+func createWorkload(ctx context.Context, c *sandbox.Cluster, w int, from origin) (podSize int, err error) {
 	deployment := sim.Deployment(workloadName(w), replicas)
 	deployment.Namespace = namespaceName(w)
 	deployment.Spec.Template.Labels = podLabels(w)
@@ -61,15 +71,20 @@ func createWorkload(ctx context.Context, c *sandbox.Cluster, w int) (podSize int
 	if err := c.Create(ctx, deployment); err != nil {
 		return 0, err
 	}
-	if err := c.Create(ctx, sim.VPA(deployment, vpav1.UpdateModeInPlaceOrRecreate)); err != nil {
-		return 0, err
-	}
-
 	below := func(owner metav1.Object, kind, name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{
 			Namespace: owner.GetNamespace(), Name: name, Labels: podLabels(w),
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind(kind))},
 		}
+	}
+	vpa := sim.VPA(deployment, vpav1.UpdateModeInPlaceOrRecreate)
+	if from.created {
+		vpa = sim.VPA(deployment, vpav1.UpdateModeOff)
+		vpa.ObjectMeta = below(deployment, "Deployment", from.vpaName(w))
+		vpa.Labels = map[string]string{cluster.ManagedByLabel: cluster.ManagedBy}
+	}
+	if err := c.Create(ctx, vpa); err != nil {
+		return 0, err
 	}
 	set := &appsv1.ReplicaSet{
 		ObjectMeta: below(deployment, "Deployment", deployment.Name+"-"+templateHash),
@@ -127,15 +142,16 @@ func start(pod *corev1.Pod) {
 	}
 }
 
-// oomKill reports that the first container of one of a workload's pods was killed and restarted.
-func oomKill(ctx context.Context, c *sandbox.Cluster, w int) error {
+// oomKill reports that the first container of one of a workload's pods was killed at the limit in its spec, and restarted.
+func oomKill(ctx context.Context, c *sandbox.Cluster, w int) (*corev1.Pod, error) {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespaceName(w), Name: podName(w, 0)}}
-	return c.Update(ctx, pod, func() {
+	return pod, c.Update(ctx, pod, func() {
 		status, now := &pod.Status.ContainerStatuses[0], metav1.Now()
 		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
 			Reason: "OOMKilled", ExitCode: 137, StartedAt: status.State.Running.StartedAt, FinishedAt: now, ContainerID: status.ContainerID,
 		}
 		status.State.Running.StartedAt = now
+		status.Resources = &pod.Spec.Containers[0].Resources
 		status.RestartCount++
 	}, "status")
 }

@@ -27,7 +27,7 @@ var (
 
 // Browser is one tab. Each method fails the test on an error.
 type Browser struct {
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 
 	mu       sync.Mutex
@@ -36,7 +36,7 @@ type Browser struct {
 
 // New starts $CHROMIUM, or the chromium on PATH, 1280 pixels wide. It reaches nothing but 127.0.0.1.
 // It skips the rest of the test unless SANDBOX_PAGES is set.
-func New(t *testing.T) *Browser {
+func New(t testing.TB) *Browser {
 	t.Helper()
 	if os.Getenv("SANDBOX_PAGES") == "" {
 		t.Skip("needs Chromium: make test-all runs it, and so does SANDBOX_PAGES=1")

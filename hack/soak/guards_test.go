@@ -158,17 +158,17 @@ func (s *soak) strand() {
 	s.remove(name)
 }
 
-// allowEvictions adds a node with the kubelet's bug, and the permission to evict its pods.
-func (s *soak) allowEvictions() {
+// allowPodWrites adds a node with the kubelet's bug, and the permission to resize and evict pods.
+func (s *soak) allowPodWrites() {
 	s.t.Helper()
 	node := sim.Node(buggyNode, "cpu=8 memory=64Gi")
 	node.Status.NodeInfo.KubeletVersion = sim.BuggyKubelet
 	s.must(s.cluster.Create(s.ctx, node))
 	for _, args := range [][]string{
-		{"role", "evictor", "--verb=create", "--resource=pods/eviction"},
-		{"rolebinding", "evictor", "--role=evictor", "--user=" + sandbox.RecommenderUser},
+		{"clusterrole", "pod-writer", "--verb=create,patch", "--resource=pods/eviction,pods/resize"},
+		{"clusterrolebinding", "pod-writer", "--clusterrole=pod-writer", "--user=" + sandbox.RecommenderUser},
 	} {
-		_, err := s.cluster.Kubectl(s.ctx, "", append([]string{"--namespace=" + s.fleet.Name, "create"}, args...)...)
+		_, err := s.cluster.Kubectl(s.ctx, "", append([]string{"create"}, args...)...)
 		s.must(err)
 	}
 }

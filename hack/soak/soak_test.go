@@ -40,6 +40,7 @@ type soak struct {
 	kubeconfigs [2]string
 	replicas    *replicas
 	rounds      int
+	pairs       []*pair
 }
 
 func TestSoak(t *testing.T) {
@@ -85,6 +86,11 @@ func TestSoak(t *testing.T) {
 	if published < made*2/3 || evictions == 0 {
 		t.Error("too few were published for their keeping to have been tested")
 	}
+	killed, relieved := s.tallyReliefs()
+	t.Logf("%d limits passed their trial and as many failed it; %d of the kills at a lowered limit brought the declared one back", killed, relieved)
+	if relieved < killed*2/3 {
+		t.Error("too few pods got their declared limit back")
+	}
 }
 
 func start(t *testing.T) *soak {
@@ -105,7 +111,7 @@ func start(t *testing.T) *soak {
 	namespace, err := simulator.Namespace(s.ctx, "soak", time.Now().Add(-past))
 	s.must(err)
 	s.fleet = &fleet{Namespace: namespace, cluster: s.cluster, floors: map[string]floor{}}
-	s.allowEvictions()
+	s.allowPodWrites()
 	s.must(s.fleet.create(s.ctx))
 	for i := range s.kubeconfigs {
 		s.kubeconfigs[i], err = front.Serve(s.ctx, s.cluster, func(apiServer http.Handler) http.Handler { return s.proxy.handler(i, apiServer) })
@@ -157,6 +163,7 @@ type round struct {
 	*soak
 	leader  replica
 	floor   *promise // of this round's kill
+	tried   *pair    // whose trials are over; nil in the first rounds
 	playing errgroup.Group
 }
 
@@ -168,6 +175,7 @@ func (s *soak) run(f disruption) {
 	// The rollout spares the workloads that are about to be killed.
 	s.must(s.fleet.churn(s.ctx, (s.rounds-1)%workloads, (s.rounds+2+s.random.IntN(workloads-2))%workloads))
 	s.rollBack()
+	r.tried = s.tryLimits()
 	if s.rounds%4 == 1 { // the recommender evicts one pod in five seconds at most
 		s.strand()
 	}
@@ -179,12 +187,18 @@ func (s *soak) run(f disruption) {
 	s.must(r.playing.Wait())
 	s.must(s.fleet.Play(s.ctx, sim.Day, step))
 	s.must(s.fleet.awaitPublished(s.ctx, r.floor))
+	if r.tried != nil {
+		s.endPair(r.tried)
+	}
 }
 
-// strain brings the round's OOM kill and peaks, and starts its first day.
+// strain brings the round's OOM kills and peaks, and starts its first day.
 func (r *round) strain() {
 	var err error
 	r.floor, err = r.fleet.strain(r.ctx, r.rounds%workloads)
 	r.must(err)
+	if r.tried != nil {
+		r.killTight(r.tried)
+	}
 	r.playing.Go(func() error { return r.fleet.Play(r.ctx, sim.Day, step) })
 }

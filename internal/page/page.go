@@ -25,10 +25,6 @@ const packingLevel = 5
 
 // Write writes a page that may load nothing and run no script but its own.
 // css and script, which may be empty, must be ours: they alone are not escaped.
-//
-// Pages are built from gomponents, not html/template. Executing a template looks
-// methods up by name, so the linker would keep every exported method of the
-// Kubernetes libraries, and the recommender's memory would pay for them.
 func Write(out io.Writer, title, css, script string, content ...g.Node) error {
 	policy := "default-src 'none'; style-src 'unsafe-inline'"
 	if script != "" {
