@@ -54,7 +54,7 @@ func (s *soak) startPair() *pair {
 		if p.failed.Load() {
 			s.fail(fmt.Errorf("%s has a limit of %.0fMi again, though its trial has failed", p.slow, at.Limit/sim.Mi))
 		}
-		return 3 * dayCores, dayMemory
+		return dayCores, dayMemory / 2 // of the signs of harm, this one shows even in samples that are hours apart
 	})
 	return p
 }

@@ -93,13 +93,14 @@ func (c *Cache) workload(ref kuberules.Ref, pods []*pod) Workload {
 	c.shareMetadata(&w, node)
 	c.findTemplate(&w, node)
 
-	found := gathering{Workload: &w}
+	found := gathering{Workload: w}
 	for _, p := range pods {
 		found.add(p)
 	}
 	if pods == nil {
 		c.gather(&found, node)
 	}
+	w = found.Workload
 	w.Failures = slices.Grow(w.Failures, found.failures)
 	for _, p := range found.failed {
 		w.Failures = c.appendFailures(w.Failures, p, p.failures)
@@ -157,7 +158,7 @@ func (c *Cache) shareMetadata(w *Workload, node *controller) {
 
 // gathering is a workload while it gets its pods.
 type gathering struct {
-	*Workload
+	Workload
 	newest   *pod
 	failed   []*pod
 	failures int

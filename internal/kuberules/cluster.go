@@ -81,7 +81,12 @@ func (c *Cluster) SetNode(name string, node *Node) {
 
 // Node returns the node of that name, or nil.
 func (c *Cluster) Node(name string) *Node {
-	return read(c, func() *Node { return c.nodes[name] })
+	if c == nil {
+		return nil
+	}
+	c.mu.Lock() // read would allocate, and this is asked for every pod in every pass
+	defer c.mu.Unlock()
+	return c.nodes[name]
 }
 
 // Nodes returns all nodes, sorted by name.

@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -32,6 +33,7 @@ type fixture struct {
 	t       *testing.T
 	options Options
 	out     string // of the last run
+	lines   int
 	// intercept, if set, stands between a command and the server.
 	intercept transport.WrapperFunc
 }
@@ -90,6 +92,7 @@ func (f *fixture) run(action Action, args, wantErr string, wants ...string) {
 	if (err == nil) != (wantErr == "") || err != nil && !strings.Contains(err.Error(), wantErr) {
 		f.t.Errorf("got the error %v, want %q", err, wantErr)
 	}
+	f.lines = strings.Count(out.String(), "\n")
 	f.out = strings.Join(strings.Fields(out.String()), " ")
 	for _, want := range wants {
 		if !strings.Contains(f.out, want) {
@@ -319,6 +322,19 @@ func TestResumeSaysWhichPinStays(t *testing.T) {
 
 	f.Put(kubetest.Checkpoint(t, web, kubetest.History{Cores: 0.5, Memory: 500, Flags: engine.Flags{Sizing: map[string]string{"pin": "current"}}}))
 	f.run(resume, "", "another pin is in force", "The recommender's flag --pin")
+}
+
+func TestTheUndoOfAFleetFitsOneScreen(t *testing.T) {
+	f := newFixture(t)
+	modes := []vpav1.UpdateMode{vpav1.UpdateModeOff, vpav1.UpdateModeInitial, vpav1.UpdateModeRecreate, vpav1.UpdateModeInPlaceOrRecreate}
+	for i := range 80 {
+		f.shrunk(fmt.Sprint("web-", i), int32(1+i%3), modes[i%len(modes)])
+	}
+	f.options.DryRun, f.options.Top = true, 10
+	f.run(undo, "", "", "80 VPAs", "and 70 more")
+	if f.lines > 50 {
+		t.Errorf("got %d lines: %s", f.lines, f.out)
+	}
 }
 
 func TestOneBadObjectStopsNoOther(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
+	"github.com/rightsizer/rightsizer/internal/journal"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/internal/view"
 )
@@ -81,12 +82,10 @@ func newResource(w *fleet.Workload, c *fleet.Container, r resource.Kind, t *tall
 }
 
 func daysOf(w *fleet.Workload, c *fleet.Container) (days []Day) {
-	all := c.Journal.Days(w.Snapshot.Now)
+	all := slices.DeleteFunc(c.Journal.Days(w.Snapshot.Now), func(d journal.Day) bool { return d.Peak == 0 && d.Kills == 0 })
 	days = make([]Day, 0, len(all))
 	for _, d := range all {
-		if d.Peak > 0 || d.Kills > 0 {
-			days = append(days, Day{Date: d.Date, Peak: float64(d.Peak), Limit: float64(d.Limit), Kills: d.Kills})
-		}
+		days = append(days, Day{Date: d.Date, Peak: float64(d.Peak), Limit: float64(d.Limit), Kills: d.Kills})
 	}
 	return days
 }

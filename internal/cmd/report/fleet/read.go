@@ -31,6 +31,9 @@ func Read(ctx context.Context, config Config) (*Fleet, error) {
 	ties := map[types.NamespacedName]*packing.Ties{}
 	var last *packing.Ties
 	config.Seen = func(pod *corev1.Pod) {
+		if !config.Audit {
+			return
+		}
 		// Pods come by name, so replicas follow one another, and can share what they have in common.
 		if own := packing.NewTies(pod); !reflect.DeepEqual(own, last) {
 			last = own
