@@ -17,6 +17,8 @@ import (
 const (
 	// retryRefusedAfter is how long a resize that was refused or withdrawn is not asked for again.
 	retryRefusedAfter = 5 * time.Minute
+	// retryReliefAfter is the first pause for a relief that the API server has refused, perhaps only for a moment. It doubles up to that.
+	retryReliefAfter = 5 * time.Second
 	// watchLag is how long a write may take to show in the pods that we watch.
 	watchLag = 5 * time.Second
 	// writesLast is how long a write is remembered. The updater evicts for a resize within that time or never.
@@ -144,21 +146,26 @@ func (z Resize) Apply(p *kuberules.Pod) *kuberules.Pod {
 
 // podWrites is what has lately been written to one pod. Without it a resize is at worst asked for once more.
 type podWrites struct {
-	last       Resize // that the API server took
-	at         time.Time
-	raisedAt   time.Time // of the last that was more than a refresh of the cgroup
-	relievedAt time.Time
-	refused    []Resize // by the API server or the kubelet
-	refusedAt  time.Time
-	reported   bool // a refusal by the API server has been
+	last         Resize // that the API server took
+	at           time.Time
+	raisedAt     time.Time // of the last that was more than a refresh of the cgroup
+	relievedAt   time.Time
+	refused      []Resize // by the API server or the kubelet
+	refusedAt    time.Time
+	refusedSince time.Time // when the API server began to refuse every write; zero if it took the last
+	reported     bool      // a refusal by the API server has been
 }
 
 func (p podWrites) wasRefused(z Resize, now time.Time) bool {
-	return now.Sub(p.refusedAt) < retryRefusedAfter && slices.ContainsFunc(p.refused, z.Equal)
+	pause := retryRefusedAfter
+	if z.Cause.Relief() && !p.refusedSince.IsZero() {
+		pause = min(max(p.refusedAt.Sub(p.refusedSince), retryReliefAfter), pause)
+	}
+	return now.Sub(p.refusedAt) < pause && slices.ContainsFunc(p.refused, z.Equal)
 }
 
 // NoteResize takes in that a resize has been written, or that the API server has refused it. A refused one is left out
-// of the results for five minutes. It reports whether this is news, as all but a pod's further refusals are.
+// of the results for a while. It reports whether this is news, as all but a pod's further refusals are.
 func (e *Engine) NoteResize(z Resize, refused bool, now time.Time) (news bool) {
 	if e.writes == nil {
 		e.writes = map[string]podWrites{}
@@ -174,12 +181,12 @@ func (e *Engine) NoteResize(z Resize, refused bool, now time.Time) (news bool) {
 	switch {
 	case refused:
 		refuse(z)
-		writes.reported = true
+		writes.reported, writes.refusedSince = true, cmp.Or(writes.refusedSince, now)
 	case z.Cause == Withdrawn:
 		refuse(writes.last)
-		writes.last, writes.at = z, now
+		writes.last, writes.at, writes.refusedSince = z, now, time.Time{}
 	default:
-		writes.last, writes.at = z, now
+		writes.last, writes.at, writes.refusedSince = z, now, time.Time{}
 		e.journalResize(z, now)
 	}
 	if !refused && z.Cause != StaleCgroup {
