@@ -74,7 +74,6 @@ func (s *soak) tryLimits() *pair {
 		}
 		return err
 	}))
-	p.failed.Store(true)
 	return p
 }
 
@@ -88,9 +87,11 @@ func (s *soak) trialsAreOver(ctx context.Context, p *pair) error {
 		return err
 	}
 	failed := slices.ContainsFunc(vpa.Status.Conditions, func(c vpav1.VerticalPodAutoscalerCondition) bool { return c.Reason == engine.TrialFailed })
-	if limit := s.fleet.PodMemoryMax(s.onlyPod(p.slow)); !failed || limit < memoryLimit {
+	// Simulated days pass while a watch lags, so harm can be part of the history before its trial begins, and then passes it.
+	if limit := s.fleet.PodMemoryMax(s.onlyPod(p.slow)); failed != (limit >= memoryLimit) {
 		return fmt.Errorf("%s has a limit of %dMi, and the conditions %+v", p.slow, limit/sim.Mi, vpa.Status.Conditions)
 	}
+	p.failed.Store(failed)
 	return nil
 }
 
@@ -116,15 +117,18 @@ func (s *soak) endPair(p *pair) {
 	s.remove(p.slow)
 }
 
-// tallyReliefs counts the pairs that had a kill, and those that then got their declared limit.
-func (s *soak) tallyReliefs() (killed, relieved int) {
+// tallyPairs counts the pairs that came to their kill, and among them the failed trials and the reliefs.
+func (s *soak) tallyPairs() (killed, failed, relieved int) {
 	for _, p := range s.pairs {
 		if p.killed.Load() {
 			killed++
+		}
+		if p.failed.Load() {
+			failed++
 		}
 		if p.relieved.Load() {
 			relieved++
 		}
 	}
-	return killed, relieved
+	return killed, failed, relieved
 }

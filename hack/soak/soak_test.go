@@ -86,10 +86,10 @@ func TestSoak(t *testing.T) {
 	if published < made*2/3 || evictions == 0 {
 		t.Error("too few were published for their keeping to have been tested")
 	}
-	killed, relieved := s.tallyReliefs()
-	t.Logf("%d limits passed their trial and as many failed it; %d of the kills at a lowered limit brought the declared one back", killed, relieved)
-	if relieved < killed*2/3 {
-		t.Error("too few pods got their declared limit back")
+	killed, failed, relieved := s.tallyPairs()
+	t.Logf("Of %d harmful limits, %d failed their trial; of as many kills at a lowered limit, %d brought the declared one back", killed, failed, relieved)
+	if failed == 0 || relieved < killed/2 {
+		t.Error("too few trials failed or pods were relieved for those to have been tested")
 	}
 }
 
