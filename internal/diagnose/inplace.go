@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -113,7 +114,7 @@ func (w *Workload) WorstResize() kuberules.Verdict {
 	atBound := w.Next.Traits().HasPodLevel() && later.Apply(w.Next).ExceedsPodLevel()
 	for _, u := range w.Updates {
 		var raised *kuberules.Pod
-		if !atBound {
+		if !atBound && !slices.ContainsFunc(u.Before.Containers, awaitsLowerLimit) {
 			raised = later.Apply(u.Before)
 			raised.Node = "" // a target that fills the node is not raised either
 		}
@@ -190,4 +191,9 @@ func (w *Workload) staleCgroups() Findings {
 		Evidence: "A resize reached a pod while its container was not running, so the pod's cgroup kept its old memory limit, " +
 			"whatever the status shows. This is a bug of the kubelet (kubernetes/kubernetes#138760).",
 	}}
+}
+
+// awaitsLowerLimit reports whether a container's spec has a memory limit that is not in force yet, and that no raise would be cut to.
+func awaitsLowerLimit(c kuberules.Container) bool {
+	return c.Limit.Memory > 0 && (c.ActualLimit.Memory == 0 || c.Limit.Memory < c.ActualLimit.Memory)
 }

@@ -182,6 +182,13 @@ func TestHeapThatAdmissionWouldKeepSmallGetsItsRequestBack(t *testing.T) {
 	same(t, "the pods to evict", l.result.Evict, nil)
 }
 
+func TestLowerLimitOnItsWayWarnsOfNoEviction(t *testing.T) {
+	l := newLabelled(t, "100m/500Mi", app("1/4Gi", "/4Gi")).lives(23*time.Hour+10*time.Minute).has("app", "100m/600Mi 0/600Mi", "100m/600Mi 0/4Gi")
+	l.Pods[0].Containers[0].ActualLimit.Memory = 4096 * mi
+	c := l.act().result.condition(InPlaceReady)
+	same(t, c.Message, c.Warn, false)
+}
+
 // refuse lives until a pod is given a lower memory limit, and has its kubelet refuse that.
 func (l *labelled) refuse() *labelled {
 	had := l.Pods[0].Containers[0]
