@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// Pages grow with the list, by a fiftieth, so each is small beside what has been kept.
+	// Pages grow with the list, by a fiftieth, so what the transport buffers is small beside what has been kept.
 	leastPage, mostPage, pageGrowth = 50, 500, 50
 	// refusedRetry is how often an optional resource that was refused is tried again.
 	refusedRetry = 5 * time.Minute
