@@ -127,6 +127,7 @@ func TestAppliedTargetsDoWhatTheConditionsSay(t *testing.T) {
 		s.ownNode("cpu=4 memory=8Gi", &d.Spec.Template.Spec, &agent.Spec.Template.Spec)
 		s.ownNode("cpu=4 memory=8Gi")
 		s.create(agent)
+		withoutSurge(d)
 	})
 	s.service("copied", sim.Steady(0.1, sim.Gi), appContainer("cpu=100m memory=128Mi", "memory=2Gi"))
 	s.service("scaled", func(m sim.Moment) (cores, bytes float64) { // the HPA holds CPU at 70% of the request

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -135,7 +134,7 @@ func TestExplainNamesTheClustersCapAndWhatItMayNotRead(t *testing.T) {
 	d := sim.Deployment("db", 2, sim.Container("app", "cpu=100m memory=256Mi", ""))
 	s.ownNode("cpu=4 memory=2Gi", &d.Spec.Template.Spec)
 	s.ownNode("cpu=4 memory=2Gi")
-	d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType // so that no room is kept for a rollout
+	withoutSurge(d)
 	s.Use("db", "app", sim.Steady(0.25, 4096*sim.Mi))
 	s.create(d, sim.VPA(d, vpav1.UpdateModeRecreate))
 	s.pods("db", 2)

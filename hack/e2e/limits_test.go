@@ -119,7 +119,7 @@ func TestTheModeLabelAloneGivesGuaranteedMemoryWithNoFight(t *testing.T) {
 	s.wantSteady(updater)
 	s.wantNoRestart("large", "small", "outgrown")
 
-	// A later pod starts with its template's limit, unless it needs more.
+	// A later pod starts with its template's limit.
 	s.awaitAdmitted("small", "cpu=200m memory=240Mi < cpu=2 memory=2Gi")
 	s.kubectl("", "delete", "pods", "--all")
 	s.playUntil(shaped)
@@ -142,9 +142,10 @@ func TestAKillUnderAUsersVPAIsNotMultipliedByTheRatio(t *testing.T) {
 	s.play(time.Hour, 30*time.Minute)
 	noError(t, s.OOMKill(t.Context(), pods[0].Name, "app", sim.Restarted))
 	updater := s.updater() // only now, so that the kill is at the template's size
+	// With a request above 2Gi, the next pod would be admitted with a limit above the ceiling.
 	s.playUntil(func() error {
 		for _, pod := range s.pods("web", 2) {
-			if c := kuberules.NewPod(pod).Containers[0]; c.ActualRequest.Memory <= 2*sim.Gi || c.ActualLimit.Memory > max(c.ActualRequest.Memory, 4*sim.Gi) {
+			if c := kuberules.NewPod(pod).Containers[0]; c.ActualRequest.Memory != 2*sim.Gi || c.ActualLimit.Memory < 3*sim.Gi || c.ActualLimit.Memory > 4*sim.Gi {
 				return fmt.Errorf("pod %s has %s", pod.Name, describeResources(pod))
 			}
 		}

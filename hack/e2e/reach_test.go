@@ -20,6 +20,11 @@ func recreating(_ *appsv1.Deployment, vpa *vpav1.VerticalPodAutoscaler) {
 	vpa.Spec.UpdatePolicy.UpdateMode = new(vpav1.UpdateModeRecreate)
 }
 
+// withoutSurge leaves no rollout to keep room for.
+func withoutSurge(d *appsv1.Deployment) {
+	d.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+}
+
 func requesting(bytes int64) func(*kuberules.Pod) bool {
 	return func(p *kuberules.Pod) bool { return p.Containers[0].ActualRequest.Memory == bytes }
 }
@@ -31,6 +36,7 @@ func TestGrowthOnAFullNodeLeavesNoPodPending(t *testing.T) {
 	neighbour := sim.Deployment("neighbour", 1, sim.Container("app", "cpu=100m memory=5Gi", ""))
 	s.service("web", sim.Steady(0.1, 2*sim.Gi), appContainer("cpu=100m memory=1Gi", ""), recreating, func(d *appsv1.Deployment, _ *vpav1.VerticalPodAutoscaler) {
 		s.ownNode("cpu=4 memory=8Gi", &d.Spec.Template.Spec, &neighbour.Spec.Template.Spec)
+		withoutSurge(d)
 	})
 	other.create(neighbour)
 	other.pods("neighbour", 1)
@@ -117,7 +123,9 @@ func TestARolloutsFirstPodKeepsItsLimitUntilTheUpdaterCanReachIt(t *testing.T) {
 	s.recommender("--warm-up=0s")
 	s.updater()
 	vpa := s.awaitReason("web", engine.Braked, engine.NoWayBack, "first pod of a rollout", "pods/resize would free 3.41Gi")
-	s.awaitMemory("web", "app", 4*sim.Gi, 4*sim.Gi)
+	if target := recommendationOf(vpa, "app").Target; !target.Memory().IsZero() {
+		t.Errorf("the target is %s, which would bind a release that declares more", target.Memory())
+	}
 	s.update(vpa, func() { vpa.Spec.UpdatePolicy.MinReplicas = new(int32(1)) })
 	s.awaitPods("web", requesting(600*sim.Mi))
 }

@@ -148,7 +148,7 @@ func TestFailingPodGetsItsLimitBackWhereTheUpdaterCannotReach(t *testing.T) {
 	for _, pod := range append(failed, stale, growing) {
 		eventually(t, func() error {
 			now, err := s.cluster.Kube.CoreV1().Pods(s.Name).Get(t.Context(), pod.Name, metav1.GetOptions{})
-			if limit := s.PodMemoryMax(pod); err == nil && (limit < declaredLimit || limit > declaredLimit+10*sim.Mi) {
+			if limit := s.PodMemoryMax(pod); err == nil && (limit < declaredLimit || limit > declaredLimit*11/10) { // a smaller excess is not worth a write
 				err = fmt.Errorf("pod %s was left with %s", pod.Name, describeResources(now))
 			}
 			return err

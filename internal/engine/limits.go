@@ -35,10 +35,24 @@ func (z *podResizer) shapeLimits(c *candidate) (Size, ResizeCause) {
 	case limit == 0:
 	case least > limit && (least == sizing.NoLimit || float64(least) > float64(limit)*sameLimit || limit < c.member.Target.Memory):
 		size.Limit.Memory = z.raisedLimit(c, least)
+		if z.wasCutAtAdmission(c) {
+			size.Request.Memory = c.member.Target.Memory
+		}
 	case float64(limit) > sameLimit*float64(most) && !c.Restarts[resource.Memory] && z.mayLower(c) && z.mayTrim(c, most):
 		size.Limit.Memory = most
 	}
 	return size, Limits
+}
+
+// wasCutAtAdmission reports whether a new pod's memory request was cut to its declared limit, and the rest needs no room that it lacks.
+func (z *podResizer) wasCutAtAdmission(c *candidate) bool {
+	limit, target := c.declared.Limit.Memory, c.member.Target.Memory
+	young := z.pod.Started.IsZero() || c.member.record.LastSample().Sub(z.pod.Started) < youngFor
+	if !young || !z.pod.SizedByVPA || !z.inPlace() || target <= limit || c.held.Request.Memory != limit || c.held.Limit.Memory != limit {
+		return false
+	}
+	free, bounded := z.Cluster.Free(z.pod.Node)
+	return !bounded || free.Memory >= target-limit
 }
 
 // cpuLimit returns the CPU limit that a container is to have. One that it does not declare is another admission rule's, and stays.

@@ -173,7 +173,7 @@ func TestUndoTakesBackGrowthThatTheTemplateCanDoWithout(t *testing.T) {
 
 func TestAdmissionScalesNoLimitPastTheCeiling(t *testing.T) {
 	l := newLabelled(t, "100m/1900Mi", app("100m/128Mi", "/2Gi")).lives(2*day).has("app", "100m/2.23Gi 0/2.23Gi")
-	l.rollOut().has("app", "100m/2Gi 0/2Gi").act().has("app", "100m/2Gi 0/2.23Gi").act().has("app", "100m/2.23Gi 0/2.23Gi")
+	l.rollOut().has("app", "100m/2Gi 0/2Gi").act().has("app", "100m/2.23Gi 0/2.23Gi")
 }
 
 func TestTemplatePolicyFreesRequestsAndLowersNoLimit(t *testing.T) {
