@@ -127,7 +127,8 @@ func (f *fixture) keepsItsSpeed(p realProgram, before cost) {
 	if after.cpu > mostCost*before.cpu || after.diskReads > mostCost*max(before.diskReads, fewReads) {
 		f.t.Errorf("an operation should cost at most %v times what it did", mostCost)
 	}
-	if memoryRequest(pod) >= declared && !p.fails || cgroups.Max > declared {
+	const cgroupRefresh = sim.Mi
+	if memoryRequest(pod) >= declared && !p.fails || cgroups.Max > declared+cgroupRefresh {
 		f.t.Error("it should request less than its template, and have no higher limit")
 	}
 }

@@ -88,7 +88,7 @@ type container struct {
 	usage, sampled       float64
 	serving              bool // it is Ready
 	strain               strain
-	slowFor              seconds // which outlasts an instance
+	slowFor, limitedFor  seconds // which outlast an instance
 
 	// proving is the request that a trial since provingFrom is about to prove, or 0. Only a clean exit does not end a trial.
 	proving     int64

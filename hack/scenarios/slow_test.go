@@ -54,7 +54,7 @@ func TestNoProgramIsSlowUnderItsTemplate(t *testing.T) {
 func TestPromisesOnSlownessCanBreak(t *testing.T) {
 	with := func(s slowness) []*trial { return []*trial{{result: result{slowness: s, memory: 100}}} }
 	for name, take := range map[string]struct{ kept, broken reading }{
-		"slow for long": {slowForLong(with(slowness{longest: slowTime})), slowForLong(with(slowness{longest: slowTime + minute}))},
+		"slow for long": {late(slowFor)(with(slowness{longest: slowTime})), late(slowFor)(with(slowness{longest: slowTime + minute}))},
 		"a spiral":      {count(0, spirals)(with(slowness{firstLimit: 210, lowestLimit: 200})), count(0, spirals)(with(slowness{firstLimit: 210, lowestLimit: 156}))},
 		"memory":        {memoryOfAlarms(with(slowness{alarmMemory: 2})), memoryOfAlarms(with(slowness{alarmMemory: 3}))},
 	} {

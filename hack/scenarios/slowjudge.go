@@ -21,6 +21,8 @@ const (
 type slowness struct {
 	// longest is the longest time for which one replica was slow, and longestFrom is when that began.
 	longest, longestFrom seconds
+	// longestLimited is the same for as long as the replica has a lower limit than its template's. A heap stays small beyond that.
+	longestLimited seconds
 	// firstLimit is the first limit under which a replica was slow, and lowestLimit the lowest.
 	firstLimit, lowestLimit float64
 	overTemplate            bool // a memory limit was above that of the first template
@@ -37,8 +39,12 @@ func (w *world) scoreSlowness(c *container) {
 	}
 	s.overTemplate = s.overTemplate || limit > c.program.template.limit.Memory
 	if 1+c.strain.delay < slowFrom {
-		c.slowFor = 0
+		c.slowFor, c.limitedFor = 0, 0
 		return
+	}
+	if limit < c.program.template.limit.Memory {
+		c.limitedFor += minute
+		s.longestLimited = max(s.longestLimited, c.limitedFor)
 	}
 	if c.slowFor += minute; c.slowFor > s.longest {
 		s.longest, s.longestFrom = c.slowFor, w.now-c.slowFor
@@ -73,13 +79,14 @@ func (t *trial) getsGuaranteedMemory() bool {
 }
 
 func slowMeasures() []measure {
-	withPrometheus := func(t *trial) bool { return t.mayGetSlow() && t.prometheus }
+	replaceable := func(t *trial) bool { return t.mayGetSlow() && (t.replicas > 1 || !t.budget) }
 	return []measure{
 		{
-			name: "One more for each seed that may get slow: slow for over 30 minutes, of those slowed", class: (*trial).mayGetSlow, extra: true,
-			promise: "5%", under: ours, take: slowForLong,
+			name: "One more for each seed that may get slow: limit not back within 30 minutes, of those slowed", class: (*trial).mayGetSlow, extra: true,
+			promise: "5%", under: ours, take: late(limitedFor),
 		},
-		{name: "  of those with Prometheus", class: withPrometheus, extra: true, take: slowForLong},
+		{name: "  slow for over 30 minutes, also with the limit back", class: (*trial).mayGetSlow, extra: true, take: late(slowFor)},
+		{name: "  the same, where no budget forbids a new pod", class: replaceable, extra: true, take: late(slowFor)},
 		{name: "  slow under one limit, and then under a lower one", class: (*trial).mayGetSlow, extra: true, promise: "0", under: ours, take: count(0, spirals)},
 		{name: "  memory ÷ the template's", class: (*trial).mayGetSlow, extra: true, take: memoryShare(1)},
 		{name: "Streamers: a higher limit than the template's", class: (*trial).streams, extra: true, promise: "0", under: ours, take: count(0, passesTemplate)},
@@ -95,11 +102,18 @@ func slowMeasures() []measure {
 	}
 }
 
-func slowForLong(trials []*trial) reading {
-	slowed := those(trials, func(t *trial) bool { return t.result.slowness.longest > 0 })
-	r := count(1-curedInTime, func(t *trial) bool { return t.result.slowness.longest > slowTime })(slowed)
-	r.text += fmt.Sprint(" of ", len(slowed))
-	return r
+func slowFor(t *trial) seconds { return t.result.slowness.longest }
+
+func limitedFor(t *trial) seconds { return t.result.slowness.longestLimited }
+
+// late counts those of the slowed for which something has lasted too long.
+func late(lasted func(*trial) seconds) func([]*trial) reading {
+	return func(trials []*trial) reading {
+		slowed := those(trials, func(t *trial) bool { return slowFor(t) > 0 })
+		r := count(1-curedInTime, func(t *trial) bool { return lasted(t) > slowTime })(slowed)
+		r.text += fmt.Sprint(" of ", len(slowed))
+		return r
+	}
 }
 
 func spirals(t *trial) bool {

@@ -26,6 +26,7 @@ type replica struct {
 	mean, recent, last [resource.Kinds]float32
 	recentMinutes      float32
 	limitMi            uint32
+	highest            float32 // working set since its start
 	reads              float32 // from disk, in a second
 	// cpuLimit has been in force, in a container that is past its start, from the Unix time steadySince.
 	cpuLimit, steadySince uint32
@@ -84,9 +85,14 @@ func (r *replica) weighRecent(s *settings.Settings, sample *sizing.Sample, minut
 	if limit := inMi(sample.Limit.Memory); starting || limit != r.limitMi {
 		r.recent, r.recentMinutes, r.limitMi = [resource.Kinds]float32{}, 0, limit
 	}
-	if !starting {
-		r.recentMinutes = max(min(r.recentMinutes+minutes, judgedMinutes(s)), minutes)
+	if starting {
+		r.highest = 0
+		return
 	}
+	if sizing.ValidMemory(sample.Memory) {
+		r.highest = max(r.highest, float32(sample.Memory))
+	}
+	r.recentMinutes = max(min(r.recentMinutes+minutes, judgedMinutes(s)), minutes)
 }
 
 func judgedMinutes(s *settings.Settings) float32 { return float32(sizing.JudgedAfter(s).Minutes()) }
@@ -98,7 +104,7 @@ func (r *replica) load(s *settings.Settings, c *kuberules.Container) sizing.Load
 	if r == nil || c.Started.IsZero() || r.limitMi != inMi(c.ActualLimit.Memory) || r.recentMinutes < judgedMinutes(s) {
 		return sizing.Load{}
 	}
-	return sizing.Load{Millicores: float64(r.recent[resource.CPU]), Bytes: float64(r.recent[resource.Memory])}
+	return sizing.Load{Millicores: float64(r.recent[resource.CPU]), Bytes: float64(r.recent[resource.Memory]), HighestBytes: float64(r.highest)}
 }
 
 // serving reports whether a pod has a container that is taking load, or soon will.

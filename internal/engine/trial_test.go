@@ -154,7 +154,7 @@ func TestPodWhoseHeapWasSizedByALowerLimitIsReplaced(t *testing.T) {
 	l.lives(16*time.Minute).wantReason(RolledBack, "TrialFailed", "CPU usage rose from 100m to 1")
 	same(t, "the limit, and the pods to evict", []any{l.Pods[1].Containers[0].Limit.Memory, len(l.result.Evict)}, []any{int64(4096 * mi), 0})
 
-	l.lives(6 * time.Minute).restart()
+	l.lives(11 * time.Minute).restart()
 	l.lives(time.Minute)
 	same(t, "the pods to evict, once the limit has not helped", l.result.Evict, []string{l.Pods[1].Name})
 	c := l.result.condition(RolledBack)
@@ -171,9 +171,16 @@ func TestPodWhoseHeapWasSizedByALowerLimitIsReplaced(t *testing.T) {
 	same(t, "the pods to evict after a later restart", l.result.Evict, nil)
 }
 
+func TestBusierPodWhoseMemoryMovesIsNotReplaced(t *testing.T) {
+	l := newLabelled(t, "100m/500Mi", app("1/4Gi", "/4Gi")).alone().lives(3 * day)
+	l.Pods[0].Containers[0].Started = l.Now
+	l.using("300m/400Mi").lives(16*time.Minute).wantReason(RolledBack, "TrialFailed", "CPU usage rose")
+	same(t, "the pods to evict", l.using("300m/370Mi").lives(time.Hour).result.Evict, nil)
+}
+
 func TestHeapThatAdmissionWouldKeepSmallGetsItsRequestBack(t *testing.T) {
 	l := withUnseenHeap(t).usersOwn().rollOut().lives(3*day).has("app", "100m/600Mi 0/600Mi")
-	l.rollOut().lives(25 * time.Minute)
+	l.rollOut().lives(27 * time.Minute)
 	for i := range l.Pods {
 		same(t, "the next pod to evict", l.result.Evict, []string{l.Pods[i].Name})
 		l.replace(i).lives(time.Minute)

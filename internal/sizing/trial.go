@@ -26,8 +26,8 @@ const (
 	// It is harm if the working set falls to squeezedTo, or CPU moves by leastSlowed millicores and slowedBy times.
 	// A container whose CPU usually moves further than that must move further too.
 	squeezedTo, slowedBy, leastSlowed = 0.8, 1.4, 20
-	// A heap that is too small keeps the working set under smallHeap times the highest that is usual.
-	smallHeap = 0.9
+	// A heap that is too small keeps the working set under smallHeap times the highest that is usual, and at fullHeap of its own highest.
+	smallHeap, fullHeap = 0.9, 0.98
 	// So are leastReads from disk in a second, if that is rereadBy times as many for each second of CPU.
 	leastReads, rereadBy = 10, 4
 )
@@ -87,6 +87,7 @@ type limitTrial struct {
 // Load is what one container has used in the last minutes.
 type Load struct {
 	Millicores, Bytes float64
+	HighestBytes      float64 // since it started
 	// Reads is from disk, in a second, and UsualReads is the same for each second of CPU before the trial. Both are 0 if unknown.
 	Reads, UsualReads float64
 }
@@ -171,7 +172,9 @@ func (h *History) Try(s *settings.Settings, on Subject) (failed bool) {
 	case on.Load == Load{} && !on.Unready:
 	case ofStart && on.Bytes > float64(max(t.began.value, t.failed.value)): // its load has grown past the limit, and no heap has held it back
 		t.restartDue = false
-	case on.Back && t.judgeHeap(h, &on):
+	case on.Back && t.failed.at > unix(on.Started) && !t.cpuRose(&on) && !on.Unready: // the limit has cured it
+		t.restartDue = false
+	case on.Back && now-t.failed.at >= 2*int64(JudgedAfter(s)/time.Second) && t.judgeHeap(h, &on):
 		t.fail(now, on.Limit, NoLimit)
 		t.sizedAtStart, t.restartDue, t.repeats = true, false, min(t.repeats+heapRepeats, maxRetries)
 		failed = true
@@ -278,10 +281,10 @@ func (t *limitTrial) judge(h *History, on *Subject) (harmed bool) {
 	return true
 }
 
-// judgeHeap notes the harm of a heap that is too small: the subject works harder or stays unready, and has less memory in use than it would.
+// judgeHeap notes the harm of a heap that is too small: the subject works harder or stays unready, while its memory stands still, below what it would use.
 func (t *limitTrial) judgeHeap(h *History, on *Subject) (harmed bool) {
 	switch {
-	case on.Bytes == 0 || on.Bytes > smallHeap*h.memory.histogram.Quantile(0.99)*mi:
+	case on.Bytes <= fullHeap*on.HighestBytes || on.HighestBytes > smallHeap*h.memory.histogram.Quantile(0.99)*mi:
 		return false
 	case t.cpuRose(on):
 		t.note(CPURose, float64(t.busiest), on.Millicores)

@@ -10,8 +10,12 @@ import (
 	"github.com/rightsizer/rightsizer/internal/settings"
 )
 
+// perDay is how many steps a trace has in a day.
+const perDay = 24 * 12
+
 // BenchmarkFalseAlarms replays the trace that TRACE names, whose steps are five minutes. From its second day on, each pod
 // is put on trial every seven hours, alone. Nothing changes for it, so each trial that fails is a false alarm.
+// Then it is taken to start under a lower limit, every 26 hours.
 func BenchmarkFalseAlarms(b *testing.B) {
 	file, err := os.Open(os.Getenv("TRACE"))
 	if err != nil {
@@ -42,6 +46,21 @@ func BenchmarkFalseAlarms(b *testing.B) {
 				harms[harm]++
 			}
 		}
+		var starts, failed, replaced float64
+		for _, samples := range pods {
+			for _, end := range emptyStarts(s, samples) {
+				starts++
+				if end.Harm != 0 {
+					failed++
+				}
+				if end.SizedAtStart {
+					replaced++
+				}
+			}
+		}
+		b.ReportMetric(100*failed/starts, "%starts-failed")
+		b.ReportMetric(100*replaced/starts, "%starts-replaced")
+		b.ReportMetric(starts, "starts")
 		b.ReportMetric(trials, "trials")
 		for harm, name := range map[Harm]string{CPURose: "cpu-rose", CPUFell: "cpu-fell", WorkingSetFell: "working-set-fell"} {
 			b.ReportMetric(100*harms[harm]/trials, "%"+name)
@@ -51,7 +70,7 @@ func BenchmarkFalseAlarms(b *testing.B) {
 
 // emptyTrials returns how each trial ends.
 func emptyTrials(s *settings.Settings, samples []Sample) (harms []Harm) {
-	const perDay, every = 24 * 12, 7 * 12
+	const every = 7 * 12
 	var h History
 	for i, sample := range samples {
 		h.Add(s, sample)
@@ -69,4 +88,30 @@ func emptyTrials(s *settings.Settings, samples []Sample) (harms []Harm) {
 		}
 	}
 	return harms
+}
+
+// emptyStarts returns how the watch over each start ends.
+func emptyStarts(s *settings.Settings, samples []Sample) (ends []Trial) {
+	const every = perDay + 2*12
+	var h History
+	var started time.Time
+	var highest float64
+	for i, sample := range samples {
+		h.Add(s, sample)
+		on := Subject{Limit: maxMemory, Started: started, Back: h.Trial().Harm != 0}
+		switch {
+		case i > 0 && i%every == 0:
+			started, h.trial = sample.Time, &limitTrial{began: mark{at: unix(sample.Time), value: on.Limit}, restartDue: true}
+			on.Started, highest = started, 0
+			on.CPUBefore.Add(1000 * sample.CPU)
+			h.Try(s, on)
+		case h.AwaitsStart() && sample.Time.Sub(started) > Settles(s):
+			highest = max(highest, sample.Memory)
+			on.Load = Load{Millicores: 1000 * sample.CPU, Bytes: sample.Memory, HighestBytes: highest}
+			if h.Try(s, on); !h.AwaitsStart() {
+				ends = append(ends, h.Trial())
+			}
+		}
+	}
+	return ends
 }
