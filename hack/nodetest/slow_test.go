@@ -2,6 +2,7 @@ package nodetest
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"sync"
@@ -52,12 +53,12 @@ func TestRealProgramsKeepTheirSpeed(t *testing.T) {
 	t.Run("ClassicLRU", func(t *testing.T) {
 		keepTheirSpeed(t, "n", database,
 			realProgram{name: "jvm-that-fails", container: catalog, mode: inPlace, edits: []edit{guaranteed}, fails: true, disturb: restartContainer},
-			realProgram{name: "jvm", container: catalog, mode: inPlace, edits: []edit{guaranteed, heapBarelyFits}, disturb: restartContainer},
 			realProgram{name: "streamer", container: streamer(), mode: inPlace, edits: []edit{guaranteed}, disturb: replacePod})
 	})
 	// Here the working set hides the cache. Under a user's own VPA a new pod gets the lower limit at admission, where no kubelet refuses it.
 	t.Run("MultiGenerationalLRU", func(t *testing.T) {
 		keepTheirSpeed(t, "y", database,
+			realProgram{name: "jvm", container: catalog, mode: inPlace, edits: []edit{guaranteed, heapBarelyFits}, disturb: restartContainer},
 			realProgram{name: "postgres-ratio", container: postgres, mode: inPlace, edits: []edit{withDatabase}, disturb: replacePod},
 			realProgram{name: "postgres-recreated", container: postgres, mode: vpav1.UpdateModeRecreate, edits: []edit{withDatabase}, disturb: replacePod})
 	})
@@ -133,20 +134,32 @@ func (f *fixture) keepsItsSpeed(p realProgram, before cost) {
 	}
 }
 
-// awaitRest waits until one run of a workload's container has had the same limit for a time.
+// awaitRest waits until one run of a workload's container has had the same limit for a time. That is counted in samples,
+// of which a busy guest misses some.
 func (f *fixture) awaitRest(workload string, lasts time.Duration) (pod *corev1.Pod) {
 	f.t.Helper()
+	const sampleInterval = 15 * time.Second
 	var last string
-	var changed time.Time
-	f.eventually(func(context.Context) error {
+	samples := map[string]bool{}
+	f.eventually(func(ctx context.Context) error {
 		var cgroups node.Cgroups
 		pod, cgroups = f.running(workload)
 		state := fmt.Sprintf("Pod %s has %d restarts and a limit of %dMi.", pod.Name, restarts(pod), cgroups.Max/sim.Mi)
 		if state != last {
-			last, changed = state, time.Now()
-			f.t.Logf("%s %s It requests %dMi.", changed.Format(time.TimeOnly), state, memoryRequest(pod)/sim.Mi)
+			last = state
+			clear(samples)
+			f.t.Logf("%s %s It requests %dMi.", time.Now().Format(time.TimeOnly), state, memoryRequest(pod)/sim.Mi)
 		}
-		if time.Since(changed) < lasts {
+		answer, err := shared.Kube.Discovery().RESTClient().Get().AbsPath("/apis/metrics.k8s.io/v1beta1/namespaces", f.namespace, "pods", pod.Name).DoRaw(ctx)
+		if err != nil {
+			return err
+		}
+		var sample struct{ Timestamp string }
+		if err := json.Unmarshal(answer, &sample); err != nil {
+			return err
+		}
+		samples[sample.Timestamp] = true
+		if time.Duration(len(samples))*sampleInterval < lasts {
 			return fmt.Errorf("%s has not come to rest", workload)
 		}
 		return nil

@@ -17,12 +17,13 @@ copy) # in an init container, so that each pod has files of its own, none of whi
 	sync
 	find /data/db -type f -size +1024 -exec /bin/dd if={} iflag=nocache count=0 status=none ';'
 	;;
-serve) # A session reads the table in, and then looks up 100 random rows a second.
+serve) # A session reads the index and the table in, and then looks up 100 random rows a second.
 	trap exit TERM
 	postgres -D /data/db -k /data -h '' -c shared_buffers=32MB -c max_connections=5 -c jit=off -c autovacuum=off \
 		-c max_parallel_workers_per_gather=0 -c fsync=off &
 	until pg_isready --quiet; do sleep 1; done
 	psql --set=ON_ERROR_STOP=1 <<-'SQL' &
+		select count(*) from items where id > 0;
 		select count(body) from items;
 		select count(body) from items;
 		do $$
