@@ -165,10 +165,18 @@ func (w *workload) sum(r resource.Kind, counted measure) (fixed, sized, base flo
 		case counted == requests:
 			fixed += float64(c.Request.Get(r))
 		default:
-			fixed += float64(c.Limit.Get(r))
+			fixed += float64(w.admittedLimit(c, r))
 		}
 	}
 	return fixed, sized, base
+}
+
+// admittedLimit returns the limit that a container's successor starts with, or its own if that is higher.
+func (w *workload) admittedLimit(c *kuberules.Container, r resource.Kind) int64 {
+	if m := w.member(c.Name); m != nil && m.Present.Limits.Owned && !w.forManifest {
+		return max(c.Limit.Get(r), m.Need.Declared.Limit.Get(r))
+	}
+	return c.Limit.Get(r)
 }
 
 // share fits a pod into a budget. Each container keeps its base, and all get the same part of the growth that

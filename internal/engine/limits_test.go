@@ -171,6 +171,11 @@ func TestUndoTakesBackGrowthThatTheTemplateCanDoWithout(t *testing.T) {
 	l.using("300m/1900Mi").lives(day).has("app", "100m/2.23Gi 2/2.23Gi")
 }
 
+func TestAGuaranteedPodIsNotShrunkToWholeCores(t *testing.T) {
+	l := newLabelled(t, "100m/500Mi", app("1500m/1Gi", "1500m/1Gi")).lives(2 * day)
+	same(t, "the CPU request", l.Pods[0].Request().CPU, 1001)
+}
+
 func TestAdmissionScalesNoLimitPastTheCeiling(t *testing.T) {
 	l := newLabelled(t, "100m/1900Mi", app("100m/128Mi", "/2Gi")).lives(2*day).has("app", "100m/2.23Gi 0/2.23Gi")
 	l.rollOut().has("app", "100m/2Gi 0/2Gi").act().has("app", "100m/2.23Gi 0/2.23Gi")

@@ -193,6 +193,10 @@ func (w *workload) leaveAlone(m *member) {
 	if cmp.Or(w.template, w.shape).WholeCores() && declared.CPU%core == 0 && m.settings.CPU.Step%core != 0 {
 		keep(resource.CPU, sizing.WholeCores)
 	}
+	cpu, step := m.Need.Size.Request.CPU, m.settings.CPU.Step
+	if cpu > 0 && cpu%core == 0 && declared.CPU%core != 0 && step%core != 0 && !w.forManifest && w.guaranteedClass() {
+		m.Need.Add(sizing.Bound{Reason: sizing.SharedCores, Resource: resource.CPU, Value: cpu + step})
+	}
 }
 
 func (w *workload) isPlaceholder(m *member) bool {

@@ -158,6 +158,11 @@ func (z *podResizer) most(c *candidate, r resource.Kind, grown Size) (request, l
 			limit = min(limit, c.Limit.Get(r)+max(a.Hard-a.Used-z.taken.Limit.Get(r)-grown.Limit.Get(r), 0))
 			// Above its declared limit a pod gets an equal share at most, or the next one could not be created.
 			share := (a.Hard - max(a.Used-z.charged()[slot(r, limits)], 0)) / int64(max(z.replicas, 1))
+			for i := range z.candidates {
+				if other := &z.candidates[i]; other.Name != c.Name {
+					share -= z.admittedLimit(other.Container, r) - other.Limit.Get(r)
+				}
+			}
 			limit = min(limit, max(c.declared.Limit.Get(r), c.Limit.Get(r)+share-z.pod.Limit().Get(r)-grown.Limit.Get(r)))
 		}
 	}

@@ -59,6 +59,14 @@ func TestGrowthLeavesARolloutTheRoomThatItHad(t *testing.T) {
 	killed.wantTargets("1/2Gi")
 }
 
+func TestADeferredResizeMakesNoRoom(t *testing.T) {
+	s := hungry(t)
+	for _, p := range s.Pods {
+		p.Containers[0].Request.Memory, p.Resize = 2048*mi, &kuberules.Resize{State: kuberules.Deferred}
+	}
+	s.crowded("8/8Gi", "/5Gi").wantTargets("1/1536Mi")
+}
+
 func TestARunGrowsNoFurtherThanItCouldBeScheduled(t *testing.T) {
 	s := hungry(t).scale(0).crowded("8/8Gi", "/6656Mi")
 	s.Kind, s.Replicas = kuberules.CronJob, 1

@@ -69,8 +69,12 @@ func (w *workload) healStale() {
 				healer = c
 			}
 		}
-		if healer != nil && !due {
-			w.member(healer.Name).atLeast(resource.Memory, roundUp(resource.Memory, float64(healer.ActualRequest.Memory+1)), sizing.StaleCgroup)
+		if healer == nil || due {
+			continue
+		}
+		m, request := w.member(healer.Name), roundUp(resource.Memory, float64(healer.ActualRequest.Memory+1))
+		if m.Need.Ceiling.Most == 0 || float64(request)*m.Present.Ratio[resource.Memory] <= float64(m.Need.Ceiling.MostLimit()) {
+			m.atLeast(resource.Memory, request, sizing.StaleCgroup)
 		}
 	}
 }

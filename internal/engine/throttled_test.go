@@ -84,7 +84,7 @@ func TestCPULimitThatMayNotRiseIsNamed(t *testing.T) {
 }
 
 func TestCPULimitThatFollowsItsRequestGoesBackWhenItThrottles(t *testing.T) {
-	l := newLabelled(t, "100m/500Mi", app("3500m/1Gi", "3500m/1Gi")).lives(2 * day).hasCPULimit(1000)
+	l := newLabelled(t, "100m/500Mi", app("3500m/1Gi", "3500m/1Gi")).lives(2 * day).hasCPULimit(1001)
 	l.bursts(3000, time.Hour).hasCPULimit(3500).wantReason(Throttled, "")
 	l.bursts(5000, time.Hour).hasCPULimit(3500).wantReason(Throttled, "FollowsRequest")
 }

@@ -53,7 +53,7 @@ func (w *workload) mayLeaveToTemplate(m *member, r resource.Kind) bool {
 	}
 	differs := func(p *kuberules.Pod) bool {
 		c := p.Container(m.Name)
-		return c != nil && c.Request.Get(r) != m.Need.Declared.Request.Get(r)
+		return c != nil && (c.Request.Get(r) != m.Need.Declared.Request.Get(r) || c.ActualRequest.Get(r) != c.Request.Get(r))
 	}
 	return !slices.ContainsFunc(w.live, differs) && w.wayBack().reason != ""
 }

@@ -13,6 +13,8 @@ import (
 type load struct {
 	request resource.Amounts
 	pods    int64
+	// deferred is the part of a growing workload's own request for which the node has had no room.
+	deferred resource.Amounts
 }
 
 // CountPod keeps the sum of requests on each node. It takes a pod as it was last counted and as it is now, either of which may be nil.
@@ -39,6 +41,16 @@ func (c *Cluster) CountPod(before, after *Pod) {
 }
 
 func (p *Pod) takesRoom() bool { return p != nil && p.Node != "" && !p.Finished() }
+
+func (p *Pod) deferredRequest() (more resource.Amounts) {
+	if p.Resize == nil || p.Resize.State != Deferred {
+		return more
+	}
+	for i := range p.Containers {
+		more = more.Plus(p.Containers[i].Request).Minus(p.Containers[i].ActualRequest)
+	}
+	return more.Max(resource.Amounts{})
+}
 
 // Free returns what a node has left. It is false if the node sets no bound, since it is virtual or unknown.
 func (c *Cluster) Free(name string) (free resource.Amounts, ok bool) {
@@ -144,7 +156,8 @@ func (c *Cluster) FreeRoom(g *Growth) (room FreeRoom, ok bool) {
 		if node := c.nodes[p.Node]; node == nil || node.Virtual || node.Allocatable.Memory == 0 {
 			return FreeRoom{}, false
 		}
-		own[p.Node] = load{request: own[p.Node].request.Plus(p.Request()), pods: own[p.Node].pods + 1}
+		l := own[p.Node]
+		own[p.Node] = load{request: l.request.Plus(p.Request()), pods: l.pods + 1, deferred: l.deferred.Plus(p.deferredRequest())}
 	}
 	if d := c.daemons[objectKey{namespace: g.DaemonSet.Namespace, name: g.DaemonSet.Name}]; d != nil {
 		return c.daemonNodes(g, d, own), true
@@ -210,7 +223,8 @@ func (c *Cluster) nodeRoom(g *Growth, node *Node, own load) nodeRoom {
 	if g.Promised != nil {
 		taken = taken.Plus(g.Promised(node.Name))
 	}
-	n := nodeRoom{name: node.Name, own: own, free: node.Allocatable.Minus(taken).Max(resource.Amounts{}).Plus(own.request), most: resource.MaxAmount}
+	free := node.Allocatable.Minus(taken).Plus(own.request).Max(own.request.Minus(own.deferred))
+	n := nodeRoom{name: node.Name, own: own, free: free, most: resource.MaxAmount}
 	if node.MaxPods > 0 {
 		n.most = max(node.MaxPods-all.pods, 0) + own.pods
 	}

@@ -7,9 +7,11 @@ import (
 
 const (
 	// A container is near its memory limit from nearShare of it. From risingShare on it is so too
-	// if its present growth would get there within lookAhead, which is about how old a sample can be.
+	// if its present growth would reach the limit within lookAhead, which is about how old a sample can be.
 	nearShare, risingShare = 0.9, 0.7
 	lookAhead              = 30 * time.Second
+	// Above unusualShare it has left the usage that its limit was set for, and the next sample may come too late.
+	unusualShare, lookFarAhead = 0.85, 75 * time.Second
 )
 
 // MemoryUse is a sample of a container's working set.
@@ -22,7 +24,11 @@ type MemoryUse struct {
 func (c *Container) Nearing(before, now MemoryUse) bool {
 	limit, usage := float64(c.ActualLimit.Memory), float64(now.Bytes)
 	if c.MayNear(now.Bytes) && before.Bytes > 0 && before.Time.After(c.Started) && now.Time.After(before.Time) {
-		usage += max(float64(now.Bytes-before.Bytes), 0) * float64(lookAhead) / float64(now.Time.Sub(before.Time))
+		ahead := lookAhead
+		if usage >= unusualShare*limit {
+			ahead = lookFarAhead
+		}
+		usage += max(float64(now.Bytes-before.Bytes), 0) * float64(ahead) / float64(now.Time.Sub(before.Time))
 		return usage >= limit || float64(now.Bytes) >= nearShare*limit
 	}
 	return limit > 0 && usage >= nearShare*limit

@@ -61,6 +61,7 @@ const (
 	StartCPU       // a CPU limit that follows the request must cover a start and any burst
 	Throttled      // it has throttled below the declared one
 	WholeCores     // cores that may be pinned to it
+	SharedCores    // whole cores would get a Guaranteed pod pinned, and so keep it from being resized
 	Placeholder    // a pause pod holds room on purpose
 	Takeover       // upstream's checkpoints leave out the last day's peak
 	NeverShrink    // the owner allows only growth
@@ -165,6 +166,7 @@ var order = [reasons]struct {
 	StartCPU:       {atLeast, urgent, "start-cpu", ""},
 	Throttled:      {atLeast, urgent, "throttled", ""},
 	WholeCores:     {exactly, urgent, "whole-cores", ""},
+	SharedCores:    {atLeast, waits, "shared-cores", ""},
 	Placeholder:    {exactly, waits, "placeholder", ""},
 	Takeover:       {atLeast, waits, "takeover", ""},
 	NeverShrink:    {atLeast, waits, "never-shrink", ""},

@@ -198,6 +198,8 @@ func (b *Bound) Cause() string {
 		return "the setting limits=template, since its limit follows the request"
 	case WholeCores:
 		return "its whole cores, which may be pinned to a Guaranteed pod"
+	case SharedCores:
+		return "its class Guaranteed, in which whole cores may be pinned and then cannot be resized"
 	case Placeholder:
 		return "its negative priority, with which a pause pod holds room on purpose"
 	case LimitExcess:

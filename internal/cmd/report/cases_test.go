@@ -75,7 +75,7 @@ func TestTheReportSaysWhatTheLabelCannotFree(t *testing.T) {
 	f.Deploy("burstable", 4, "1500m/1Gi", "3/1Gi", 0.3, 500)
 	f.Deploy("guaranteed", 4, "1500m/1Gi", "1500m/1Gi", 0.3, 500)
 	s := reportOf(f).Summary
-	equal(t, s.CPUFreedOnlyByPatch, 2.8) // four pods stay at one core
+	equal(t, s.CPUFreedOnlyByPatch, 2.804) // four pods stay just above one core
 	if !strings.Contains(s.Diagnosis, "only rightsizer patch frees 2.8 cores") {
 		t.Error(s.Diagnosis)
 	}
