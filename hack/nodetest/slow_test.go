@@ -167,7 +167,9 @@ func (f *fixture) awaitRest(workload string, lasts time.Duration) (pod *corev1.P
 	return pod
 }
 
-func memoryRequest(pod *corev1.Pod) int64 { return pod.Spec.Containers[0].Resources.Requests.Memory().Value() }
+func memoryRequest(pod *corev1.Pod) int64 {
+	return pod.Spec.Containers[0].Resources.Requests.Memory().Value()
+}
 
 // streamer reads a file that is larger than its limit, round and round.
 func streamer() corev1.Container {
