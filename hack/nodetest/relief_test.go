@@ -94,6 +94,13 @@ func TestSteadyGrowthGetsRoomBeforeAKill(t *testing.T) {
 		names = append(names, fmt.Sprint("web", i))
 	}
 	f.shrinkSingleReplicas(names...)
+	// Only the ramps may bring the limits back, and not the growth of a start, which takes up to a pass to show.
+	time.Sleep(90 * time.Second)
+	for _, name := range names {
+		if _, cgroups := f.running(name); cgroups.Max >= declaredMemory {
+			t.Fatalf("%s has its limit back before it grows: %s", name, cgroups)
+		}
+	}
 	end := func(percent int64) int64 { return steadyMemory * (100 + percent*int64(lasts/time.Minute)) / 100 }
 	for i, percent := range percentsAMinute {
 		f.tell(names[i], fmt.Sprintf("ramp=%d:%s", end(percent)/sim.Mi, lasts))

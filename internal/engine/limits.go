@@ -194,7 +194,7 @@ func (z *podResizer) lowerLimit(c *candidate) (Size, ResizeCause) {
 
 // lowerTo returns the memory limit that a container is ready to be lowered to, or 0.
 func (z *podResizer) lowerTo(c *candidate) int64 {
-	if !z.ownsLimits(c) || c.member.Present.Limits.Policy != settings.Guaranteed || c.held.Request.Memory == 0 {
+	if !z.ownsLimits(c) || c.member.Present.Limits.Policy != settings.Guaranteed || c.held.Request.Memory == 0 || c.Restarts[resource.Memory] {
 		return 0
 	}
 	m := c.member

@@ -176,6 +176,14 @@ func TestAGuaranteedPodIsNotShrunkToWholeCores(t *testing.T) {
 	same(t, "the CPU request", l.Pods[0].Request().CPU, 1001)
 }
 
+func TestNoContainerIsRestartedToTrimALimitThatAdmissionScaled(t *testing.T) {
+	c := app("100m/512Mi", "/1Gi")
+	c.ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: "memory", RestartPolicy: corev1.RestartContainer}}
+	l := newLabelled(t, "100m/900Mi", c).lives(2 * day)
+	l.quiet(0, func() { l.rollOut().lives(2 * time.Hour) })
+	same(t, "the limit", l.Pods[0].Limit().Memory, 2*l.Pods[0].Request().Memory)
+}
+
 func TestAdmissionScalesNoLimitPastTheCeiling(t *testing.T) {
 	l := newLabelled(t, "100m/1900Mi", app("100m/128Mi", "/2Gi")).lives(2*day).has("app", "100m/2.23Gi 0/2.23Gi")
 	l.rollOut().has("app", "100m/2Gi 0/2Gi").act().has("app", "100m/2.23Gi 0/2.23Gi")
