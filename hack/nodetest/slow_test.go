@@ -150,7 +150,8 @@ func (f *fixture) awaitRest(workload string, lasts time.Duration) (pod *corev1.P
 			clear(samples)
 			f.t.Logf("%s %s It requests %dMi.", time.Now().Format(time.TimeOnly), state, memoryRequest(pod)/sim.Mi)
 		}
-		answer, err := shared.Kube.Discovery().RESTClient().Get().AbsPath("/apis/metrics.k8s.io/v1beta1/namespaces", f.namespace, "pods", pod.Name).DoRaw(ctx)
+		answer, err := shared.Kube.Discovery().RESTClient().Get().AbsPath("/apis/metrics.k8s.io/v1beta1/namespaces", f.namespace, "pods", pod.Name).
+			SetHeader("Accept", "application/json").DoRaw(ctx)
 		if err != nil {
 			return err
 		}
