@@ -87,8 +87,8 @@ func (f *fixture) awaitMoment(holds func(context.Context) bool) time.Time {
 // The ramps start some seconds apart, so that they meet the samples at different phases.
 func TestSteadyGrowthGetsRoomBeforeAKill(t *testing.T) {
 	f := newSerialFixture(t)
-	const promised, lasts, apart = 15, 2 * time.Minute, 4 * time.Second
-	percentsAMinute := []int64{promised, 25, 25, 25, 25, 40, 40, 60}
+	const promised, lasts, apart = 25, 2 * time.Minute, 4 * time.Second
+	percentsAMinute := []int64{15, promised, promised, promised, promised, 40, 40, 60}
 	var names []string
 	for i := range percentsAMinute {
 		names = append(names, fmt.Sprint("web", i))

@@ -23,7 +23,7 @@ type cache struct {
 	pod     *corev1.Pod // as its template has it
 	share   float64
 	started time.Time
-	highest Size // that has been published or patched
+	highest sizing.Size // that has been published or patched
 }
 
 func newCache(t *testing.T, request, limit string, share float64) *cache {

@@ -23,9 +23,9 @@ func (z *podResizer) ownsLimits(c *candidate) bool {
 }
 
 // shapeLimits raises a limit before the request that needs it, lifts a CPU limit, and takes back what is above both the decided and the declared limit.
-func (z *podResizer) shapeLimits(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) shapeLimits(c *candidate) (sizing.Size, ResizeCause) {
 	if !z.ownsLimits(c) {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	size := c.held
 	size.Limit.CPU = z.cpuLimit(c)
@@ -176,16 +176,16 @@ func (z *podResizer) mayTrim(c *candidate, memory int64) bool {
 }
 
 // lowerLimit takes a memory limit below the declared one: after the request, on one replica first, and on the others once that has done no harm.
-func (z *podResizer) lowerLimit(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) lowerLimit(c *candidate) (sizing.Size, ResizeCause) {
 	limit := z.lowerTo(c)
 	if limit == 0 {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	if trial := &c.member.Need.Trial; trial.Needs(limit, c.declared.Limit.Memory) && !z.goesFirst(c) {
 		limit = max(limit, cmp.Or(trial.Accepted, sizing.NoLimit))
 	}
 	if limit >= cmp.Or(c.held.Limit.Memory, sizing.NoLimit) {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	size := c.held
 	size.Limit.Memory = limit
@@ -230,14 +230,14 @@ func (z *podResizer) goesFirst(c *candidate) bool {
 }
 
 // sizeSidecar gives a native or injected sidecar its targets, which upstream does not.
-func (z *podResizer) sizeSidecar(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) sizeSidecar(c *candidate) (sizing.Size, ResizeCause) {
 	if !z.manages(c) || !c.Sidecar && !c.Injected || z.pod.Resize != nil || !c.member.Need.Declared.Known {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	m, size := c.member, c.held
 	// Its CPU limit is lifted in the same write, which needs the node.
 	if z.pod.Node == "" || z.mode == vpav1.UpdateModeInitial && size.Request != c.declared.Request {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	for r := range resource.Kinds {
 		target, request := m.Target.Get(r), size.Request.Get(r)
@@ -259,7 +259,7 @@ func (z *podResizer) sizeSidecar(c *candidate) (Size, ResizeCause) {
 }
 
 // shapeWithSidecars saves a new pod a write. Where the node has no room for it, the limits go alone.
-func (z *podResizer) shapeWithSidecars(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) shapeWithSidecars(c *candidate) (sizing.Size, ResizeCause) {
 	size, cause := z.shapeLimits(c)
 	if cause == "" || c.Restarts != [resource.Kinds]bool{} {
 		return size, cause

@@ -197,7 +197,7 @@ func TestTemplatePolicyFreesRequestsAndLowersNoLimit(t *testing.T) {
 	l.using("100m/4000Mi").lives(time.Minute).using("100m/500Mi").lives(time.Hour).has("app", "100m/600Mi 2/4.2Gi")
 	manifest := l.e.Manifest(&l.Snapshot, false)
 	request, limit := manifest.Resize(l.Template.Container("app"))
-	same(t, "the patch", Size{request, limit}, Size{amounts("100m/600Mi"), amounts("2/4300Mi")})
+	same(t, "the patch", sizing.Size{Request: request, Limit: limit}, sizing.Size{Request: amounts("100m/600Mi"), Limit: amounts("2/4300Mi")})
 
 	guaranteedClass := newLabelled(t, "100m/500Mi", app("500m/4Gi", "500m/4Gi"))
 	guaranteedClass.annotate("limits=template")
@@ -305,7 +305,7 @@ func TestPlanPreviewsLimits(t *testing.T) {
 	l.lives(2 * day)
 	same(t, "writes in mode Off", len(l.writes), 0)
 	after := l.e.Plan(&l.Snapshot, vpav1.UpdateModeInPlaceOrRecreate).Pods[0].After.Containers[0]
-	same(t, "after", Size{after.Request, after.Limit}, Size{amounts("100m/600Mi"), amounts("/600Mi")})
+	same(t, "after", sizing.Size{after.Request, after.Limit}, sizing.Size{Request: amounts("100m/600Mi"), Limit: amounts("/600Mi")})
 }
 
 func TestUpgradeLowersNoLimitAtOnce(t *testing.T) {

@@ -26,13 +26,13 @@ const (
 )
 
 // relieve gives a container that has failed, or is about to, its declared limits, and more memory if it needs more.
-func (z *podResizer) relieve(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) relieve(c *candidate) (sizing.Size, ResizeCause) {
 	if !z.manages(c) {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	cause := z.distress(c)
 	if cause == "" {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	size := z.withDeclaredLimits(c)
 	if needed := z.neededLimit(c); cause != CrashLoop && float64(needed) > sameLimit*float64(size.Limit.Memory) {
@@ -50,7 +50,7 @@ func (z *podResizer) relieve(c *candidate) (Size, ResizeCause) {
 }
 
 // wouldOvershoot reports whether the updater would scale a memory limit past the ceiling, if it came before the request could follow.
-func (z *podResizer) wouldOvershoot(c *candidate, size Size) bool {
+func (z *podResizer) wouldOvershoot(c *candidate, size sizing.Size) bool {
 	m := c.member
 	if kuberules.RequestsOnly(z.VPA, c.Name) || !z.updaterMoves(c, resource.Memory) {
 		return false
@@ -100,7 +100,7 @@ func (z *podResizer) isRecent(c *candidate, f *kuberules.Failure) bool {
 }
 
 // withDeclaredLimits returns the size that a container holds, with no limit below the declared one.
-func (z *podResizer) withDeclaredLimits(c *candidate) Size {
+func (z *podResizer) withDeclaredLimits(c *candidate) sizing.Size {
 	size, declared := c.held, c.declared.Limit
 	if z.addedLimit(c) {
 		declared.Memory = z.wholeNode().Memory
@@ -143,20 +143,20 @@ func (z *podResizer) neededLimit(c *candidate) int64 {
 
 // refreshCgroup raises a memory limit by one unit while its container runs, which makes the kubelet update a stale pod cgroup.
 // It tries once for each start of the container, and again once that has lasted.
-func (z *podResizer) refreshCgroup(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) refreshCgroup(c *candidate) (sizing.Size, ResizeCause) {
 	if c.Started.IsZero() || z.pod.Resize != nil || !z.isStale(z.pod) {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	if c.Restarts[resource.Memory] && z.Now.Sub(c.Started) >= steadyAfter && !c.WasOOMKilled() { // it has more to lose by a restart
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	writes := z.engine.writes[z.pod.Name]
 	if !z.manages(c) && writes.at.IsZero() {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	tried := writes.last.Cause == StaleCgroup && z.Now.Sub(writes.at) < steadyAfter && !c.Started.After(writes.at)
 	if tried {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	size := c.held
 	size.Limit.Memory += unit(resource.Memory)
@@ -168,9 +168,9 @@ func (z *podResizer) refreshCgroup(c *candidate) (Size, ResizeCause) {
 
 // withdraw takes back our last write if the kubelet has turned it down, before the updater evicts the pod for it.
 // A limit that waits for room together with its request stays, since nothing else would bring it.
-func (z *podResizer) withdraw(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) withdraw(c *candidate) (sizing.Size, ResizeCause) {
 	if !z.pod.TurnedDown() {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	last := z.engine.writes[z.pod.Name].last
 	ours := slices.ContainsFunc(last.Containers, func(written ContainerResize) bool { return written.Name == c.Name && written.To == c.spec() })
@@ -179,13 +179,13 @@ func (z *podResizer) withdraw(c *candidate) (Size, ResizeCause) {
 		return z.withoutLowerLimit(c), Withdrawn
 	}
 	if !ours || waits || last.Cause == Withdrawn {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	return c.held, Withdrawn
 }
 
 // withoutLowerLimit returns what a container's spec is to keep of a shrink whose limit the kubelet has refused: the request, if that can go alone.
-func (z *podResizer) withoutLowerLimit(c *candidate) Size {
+func (z *podResizer) withoutLowerLimit(c *candidate) sizing.Size {
 	size := c.spec()
 	size.Limit.Memory = max(size.Limit.Memory, c.held.Limit.Memory)
 	if z.tiedRatio(resource.Memory) > 0 || c.member.Target.Memory > size.Request.Memory {
@@ -195,12 +195,12 @@ func (z *podResizer) withoutLowerLimit(c *candidate) Size {
 }
 
 // followRequest raises the requests of a relieved container to their targets. The updater would scale the limits with them.
-func (z *podResizer) followRequest(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) followRequest(c *candidate) (sizing.Size, ResizeCause) {
 	if !z.manages(c) || c.Sidecar || c.Injected || c.Boosted || !z.limitsInForce() || !z.relieved(c) && !z.wouldOvershoot(c, c.held) {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	if due, _ := z.updater.Due(z.pod, z.Now); !due || z.pod.Phase == corev1.PodPending {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	action, _ := z.updater.Plan(z.pod, z.Now)
 	size := c.held
@@ -226,9 +226,9 @@ func (z *podResizer) limitsInForce() bool {
 }
 
 // fitPending lowers to its targets a pod that a VPA has sized and no node has taken. In place, the updater leaves such a pod alone.
-func (z *podResizer) fitPending(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) fitPending(c *candidate) (sizing.Size, ResizeCause) {
 	if z.pod.Phase != corev1.PodPending || z.pod.Node != "" || !z.pod.SizedByVPA || !z.manages(c) || c.Sidecar || c.Injected || c.Boosted {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	size := c.held
 	for r := range resource.Kinds {
@@ -257,7 +257,7 @@ func (z *podResizer) findsNoRoom() bool {
 }
 
 // followWithRoom also lowers the pod's other requests, as the updater is about to, where a request must not wait for it.
-func (z *podResizer) followWithRoom(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) followWithRoom(c *candidate) (sizing.Size, ResizeCause) {
 	size, cause := z.followRequest(c)
 	urgent := func(other candidate) bool { return z.manages(&other) && z.wouldOvershoot(&other, other.held) }
 	if !z.manages(c) || c.Sidecar || c.Injected || c.Boosted || !z.inPlace() || !z.limitsInForce() || !slices.ContainsFunc(z.candidates, urgent) {
@@ -273,9 +273,9 @@ func (z *podResizer) followWithRoom(c *candidate) (Size, ResizeCause) {
 }
 
 // trimExcess lowers a limit that the updater has multiplied before the request could follow.
-func (z *podResizer) trimExcess(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) trimExcess(c *candidate) (sizing.Size, ResizeCause) {
 	if !z.manages(c) || c.Started.IsZero() || z.pod.Resize != nil || z.Revision != 0 && z.pod.Revision != z.Revision || !z.relieved(c) {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	size := c.held
 	for r := range resource.Kinds {
@@ -335,7 +335,7 @@ func (z *podResizer) hadRelief(m *member) bool {
 }
 
 // restoreLimits gives the declared limits back to a container that a VPA has sized and no longer does, or that is pinned at its declared size.
-func (z *podResizer) restoreLimits(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) restoreLimits(c *candidate) (sizing.Size, ResizeCause) {
 	switch {
 	case z.undone(c):
 		return z.withDeclaredLimits(c), Undo
@@ -344,7 +344,7 @@ func (z *podResizer) restoreLimits(c *candidate) (Size, ResizeCause) {
 	case z.manages(c) && z.missedRaise(c):
 		return z.withDeclaredLimits(c), Limits
 	}
-	return Size{}, ""
+	return sizing.Size{}, ""
 }
 
 // missedRaise reports whether a container has only just started, in a pod that was admitted before the targets followed a higher template.
@@ -354,9 +354,9 @@ func (z *podResizer) missedRaise(c *candidate) bool {
 }
 
 // restoreRequests gives the declared requests back to a container that is pinned at its declared size.
-func (z *podResizer) restoreRequests(c *candidate) (Size, ResizeCause) {
+func (z *podResizer) restoreRequests(c *candidate) (sizing.Size, ResizeCause) {
 	if !z.undone(c) || c.Boosted || !z.limitsInForce() {
-		return Size{}, ""
+		return sizing.Size{}, ""
 	}
 	size := c.held
 	for r := range resource.Kinds {

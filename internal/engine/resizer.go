@@ -9,6 +9,7 @@ import (
 
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
 // podResizer runs the rules for one pod after another, and keeps what they ask for within what the cluster accepts.
@@ -18,8 +19,8 @@ type podResizer struct {
 	failures map[string][]*kuberules.Failure
 	reliefs  map[*member]bool
 
-	taken      Size // from the quotas, by the writes so far
-	restarting bool // one of those restarts a healthy container
+	taken      sizing.Size // from the quotas, by the writes so far
+	restarting bool        // one of those restarts a healthy container
 
 	pod        *kuberules.Pod
 	candidates []candidate
@@ -29,12 +30,12 @@ type podResizer struct {
 type candidate struct {
 	*kuberules.Container
 	member   *member // nil if the VPA does not size it
-	declared Size
+	declared sizing.Size
 	// held is the size to start from: the spec's, or the one in force if the kubelet has turned the spec down.
-	held Size
+	held sizing.Size
 }
 
-func (c *candidate) spec() Size { return Size{Request: c.Request, Limit: c.Limit} }
+func (c *candidate) spec() sizing.Size { return sizing.Size{Request: c.Request, Limit: c.Limit} }
 
 // next returns the first write that a rule asks for and the cluster would take.
 func (z *podResizer) next(p *kuberules.Pod) (Resize, bool) {
@@ -66,14 +67,14 @@ func (z *podResizer) look(p *kuberules.Pod) {
 		c := candidate{Container: &p.Containers[i], member: z.member(p.Containers[i].Name)}
 		c.held = c.spec()
 		if p.TurnedDown() {
-			c.held = Size{Request: c.ActualRequest.Or(c.Request), Limit: c.ActualLimit.Or(c.Limit)}
+			c.held = sizing.Size{Request: c.ActualRequest.Or(c.Request), Limit: c.ActualLimit.Or(c.Limit)}
 		}
 		switch {
 		case z.template != nil && z.template.Container(c.Name) != nil:
 			declared := z.template.Container(c.Name)
-			c.declared = Size{Request: declared.Request, Limit: declared.Limit}
+			c.declared = sizing.Size{Request: declared.Request, Limit: declared.Limit}
 		case c.member != nil && c.member.Need.Declared.Known:
-			c.declared = Size{Request: c.member.Need.Declared.Request, Limit: c.member.Need.Declared.Limit}
+			c.declared = sizing.Size{Request: c.member.Need.Declared.Request, Limit: c.member.Need.Declared.Limit}
 		default:
 			c.declared = c.held
 		}
@@ -84,7 +85,7 @@ func (z *podResizer) look(p *kuberules.Pod) {
 // ask puts together what one rule wants of each container. The others keep what they hold.
 func (z *podResizer) ask(rule resizeRule) Resize {
 	resize := Resize{Pod: z.pod.Name, UID: z.pod.UID}
-	var grown Size
+	var grown sizing.Size
 	for i := range z.candidates {
 		c := &z.candidates[i]
 		size, cause := rule(z, c)
@@ -96,7 +97,7 @@ func (z *podResizer) ask(rule resizeRule) Resize {
 		if size == c.spec() || size == c.held && cause != Withdrawn {
 			continue
 		}
-		grown = grown.grownBy(c.spec(), size)
+		grown = grown.GrownBy(c.spec(), size)
 		resize.Cause = cmp.Or(resize.Cause, cause)
 		resize.Containers = append(resize.Containers, ContainerResize{Name: c.Name, Sidecar: c.Sidecar, From: c.spec(), To: size})
 	}
@@ -110,12 +111,8 @@ func (z *podResizer) ask(rule resizeRule) Resize {
 	return resize
 }
 
-func (s Size) grownBy(from, to Size) Size {
-	return Size{Request: s.Request.Plus(to.Request.Minus(from.Request)), Limit: s.Limit.Plus(to.Limit.Minus(from.Limit))}
-}
-
 // fit cuts a size to what the API server accepts. grown is what the write adds to the pod's other containers.
-func (z *podResizer) fit(c *candidate, size Size, cause ResizeCause, grown Size) Size {
+func (z *podResizer) fit(c *candidate, size sizing.Size, cause ResizeCause, grown sizing.Size) sizing.Size {
 	for r := range resource.Kinds {
 		heldRequest, heldLimit := c.held.Request.Get(r), c.held.Limit.Get(r)
 		request, limit := size.Request.Get(r), size.Limit.Get(r)
@@ -142,7 +139,7 @@ func (z *podResizer) fit(c *candidate, size Size, cause ResizeCause, grown Size)
 }
 
 // most returns the largest request and limit that LimitRanges, quotas and the pod's own limit leave to a container.
-func (z *podResizer) most(c *candidate, r resource.Kind, grown Size) (request, limit int64) {
+func (z *podResizer) most(c *candidate, r resource.Kind, grown sizing.Size) (request, limit int64) {
 	request, limit = resource.MaxAmount, resource.MaxAmount
 	if most := z.limits.Max.Least(z.pod.Traits().PodLimit).Get(r); most > 0 {
 		request, limit = most, most
@@ -203,7 +200,7 @@ func (z *podResizer) admit(resize Resize) bool {
 		z.restarting = true
 	}
 	for _, c := range resize.Containers {
-		z.taken = z.taken.grownBy(c.From, Size{Request: c.To.Request.Max(c.From.Request), Limit: c.To.Limit.Max(c.From.Limit)})
+		z.taken = z.taken.GrownBy(c.From, sizing.Size{Request: c.To.Request.Max(c.From.Request), Limit: c.To.Limit.Max(c.From.Limit)})
 	}
 	return true
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/journal"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
 const (
@@ -105,7 +106,7 @@ type Resize struct {
 type ContainerResize struct {
 	Name     string
 	Sidecar  bool // it is among the init containers
-	From, To Size
+	From, To sizing.Size
 }
 
 // Equal reports whether two resizes write the same to the same pod, for whatever cause.
@@ -254,7 +255,7 @@ func (e *Engine) forgetOldWrites(now time.Time) {
 }
 
 // resizeRule says what size a container of a pod should have, and why. An empty cause asks for nothing.
-type resizeRule func(*podResizer, *candidate) (Size, ResizeCause)
+type resizeRule func(*podResizer, *candidate) (sizing.Size, ResizeCause)
 
 // resizeRules are tried in order, and the first that changes a pod makes its next write.
 // So a limit, which needs no room on the node, never waits for a request.

@@ -10,6 +10,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/metricsource/observed"
 )
 
@@ -60,7 +61,7 @@ func (l *labelled) past(signals observed.Signals, caches ...observed.Cache) *lab
 }
 
 // patched returns the size that patch writes, and its notes.
-func (l *labelled) patched() (size Size, notes string) {
+func (l *labelled) patched() (size sizing.Size, notes string) {
 	manifest := l.e.Manifest(&l.Snapshot, false)
 	size.Request, size.Limit = manifest.Resize(l.Template.Container("app"))
 	return size, strings.Join(manifest.Containers[0].Differences, " ")
@@ -95,7 +96,7 @@ func TestPatchLeavesACacheThatMayBeInUseAndShrinksAStreamer(t *testing.T) {
 		"the files of an image":       {observed.Cache{Bytes: 30.7e6, Anonymous: 181e6, Reads: 351, ReadBytes: 30.7e6}, "/100Mi"},
 	} {
 		size, notes := newLabelled(t, "", app("1/1Gi", "/1Gi")).past(observed.Signals{}, c.cache).patched()
-		same(t, name, size, Size{amounts("100m/100Mi"), amounts(c.limit)})
+		same(t, name, size, sizing.Size{amounts("100m/100Mi"), amounts(c.limit)})
 		same(t, "the note on "+name, strings.Contains(notes, "file cache"), c.limit != "/100Mi")
 	}
 }
@@ -105,12 +106,12 @@ func TestPatchWritesNoLimitThatFailedHoweverLongAgo(t *testing.T) {
 	l.inMode(vpav1.UpdateModeOff)
 	l.lives(30*day).wantReason(RolledBack, "")
 	size, notes := l.patched()
-	same(t, "the patch", size, Size{amounts("100m/600Mi"), amounts("/4Gi")})
+	same(t, "the patch", size, sizing.Size{Request: amounts("100m/600Mi"), Limit: amounts("/4Gi")})
 	wantPhrase(t, notes, "Memory has a limit of 4Gi, not 600Mi, because its CPU usage rose")
 
 	l.limitRange(kuberules.LimitRange{MaxRatio: resource.Amounts{Memory: 2000}})
 	size, _ = l.patched()
-	same(t, "where the limit may be twice the request", size, Size{amounts("100m/2Gi"), amounts("/4Gi")})
+	same(t, "where the limit may be twice the request", size, sizing.Size{Request: amounts("100m/2Gi"), Limit: amounts("/4Gi")})
 
 	l.limitRange(kuberules.LimitRange{}).run(podtest.Pod(app("100m/600Mi", "/600Mi")))
 	size, _ = l.patched()

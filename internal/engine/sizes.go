@@ -5,22 +5,19 @@ import (
 	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
-// Size is a container's resources. A zero is not set.
-type Size sizing.Size
-
 // Sizes puts a container's three sizes side by side.
 type Sizes struct {
 	// Declared is the template's, and zero if that is unknown.
-	Declared Size
+	Declared sizing.Size
 	// Running is that of the largest pod, and zero if there is none.
-	Running Size
+	Running sizing.Size
 	// Target is the decided size. A resource without a target stays as it is.
-	Target Size
+	Target sizing.Size
 }
 
 func (m *member) sizes() Sizes {
-	present := Size{Request: m.Present.Request, Limit: m.Present.Limit}
-	s := Sizes{Declared: Size{Request: m.Need.Declared.Request, Limit: m.Need.Declared.Limit}, Target: present}
+	present := sizing.Size{Request: m.Present.Request, Limit: m.Present.Limit}
+	s := Sizes{Declared: sizing.Size{Request: m.Need.Declared.Request, Limit: m.Need.Declared.Limit}, Target: present}
 	if m.running {
 		s.Running = present
 	}

@@ -207,6 +207,11 @@ var order = [reasons]struct {
 // Size is a container's requests and limits. A zero is not set.
 type Size struct{ Request, Limit resource.Amounts }
 
+// GrownBy returns the size with the difference between two others added.
+func (s Size) GrownBy(from, to Size) Size {
+	return Size{Request: s.Request.Plus(to.Request.Minus(from.Request)), Limit: s.Limit.Plus(to.Limit.Minus(from.Limit))}
+}
+
 // Bound is a floor or a cap on a request or a limit, in millicores or bytes.
 type Bound struct {
 	Reason   Reason

@@ -9,8 +9,8 @@ import (
 
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/internal/yamledit"
 )
 
@@ -73,7 +73,7 @@ func quantity(value any) (apiresource.Quantity, bool) {
 }
 
 // Size reads the CPU and memory in a container's decoded resources, as they are spelled.
-func Size(resources any) (size engine.Size, err error) {
+func Size(resources any) (size sizing.Size, err error) {
 	for side, amounts := range map[string]*resource.Amounts{"requests": &size.Request, "limits": &size.Limit} {
 		for r := range resource.Kinds {
 			value := mapAt(resources, side)[r.String()]

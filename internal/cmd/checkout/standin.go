@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
-	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/internal/yamledit"
 )
 
@@ -64,12 +64,12 @@ func (u *unit) standInForBase(f files, b *build) (objects []object) {
 // block is a map in a chart's values that has the name and the form of a container's resources.
 type block struct {
 	key  yamledit.Path
-	size engine.Size
+	size sizing.Size
 }
 
 // completed gives a request that is left out the value of its limit, as the API server does.
-func completed(size engine.Size) engine.Size {
-	return engine.Size{Request: size.Request.Or(size.Limit), Limit: size.Limit}
+func completed(size sizing.Size) sizing.Size {
+	return sizing.Size{Request: size.Request.Or(size.Limit), Limit: size.Limit}
 }
 
 func blocksIn(values map[string]any) (blocks []block) {
@@ -77,7 +77,7 @@ func blocksIn(values map[string]any) (blocks []block) {
 		if len(key) == 0 || !blockName.MatchString(key[len(key)-1].Name()) {
 			return
 		}
-		if size, err := Size(value); err == nil && size != (engine.Size{}) {
+		if size, err := Size(value); err == nil && size != (sizing.Size{}) {
 			blocks = append(blocks, block{key: key, size: completed(size)})
 		}
 	})
@@ -96,10 +96,10 @@ func (b block) edits(edits []yamledit.Edit) []yamledit.Edit {
 // bind pairs containers with blocks of values where only one pairing is possible: they are the only two of their size, or the only two at all.
 func bind(runs []*fleet.Workload, values map[string]any) map[[2]string]block {
 	blocks, bound := blocksIn(values), map[[2]string]block{}
-	containers, count := map[engine.Size][][2]string{}, 0
+	containers, count := map[sizing.Size][][2]string{}, 0
 	for _, w := range runs {
 		for _, c := range w.Snapshot.Template.Containers {
-			size := completed(engine.Size{Request: c.Request, Limit: c.Limit})
+			size := completed(sizing.Size{Request: c.Request, Limit: c.Limit})
 			containers[size] = append(containers[size], [2]string{w.TemplateOf.Name, c.Name})
 			count++
 		}

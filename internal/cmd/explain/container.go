@@ -72,7 +72,7 @@ func (a *account) resource(kind resource.Kind, published engine.Published) *Reso
 	if r.Uncapped == 0 {
 		return nil
 	}
-	size := func(s engine.Size) Size { return Size{Request: s.Request.Get(kind), Limit: s.Limit.Get(kind)} }
+	size := func(s sizing.Size) Size { return Size{Request: s.Request.Get(kind), Limit: s.Limit.Get(kind)} }
 	r.Declared, r.Running, r.AtTarget = size(c.Sizes.Declared), size(c.Sizes.Running), size(c.Sizes.Target)
 	confidence := c.Confidence[kind]
 	r.Confidence = Confidence{Level: confidence.Level, RestsOn: confidence.RestsOn.Names(), Unread: confidence.Unread.Names(), text: confidence.String()}

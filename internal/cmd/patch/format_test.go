@@ -16,14 +16,14 @@ import (
 
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet/fleettest"
-	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/kuberules/podtest"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
-func size(requests, limits string) engine.Size {
-	return engine.Size{Request: resource.FromList(podtest.List(requests)), Limit: resource.FromList(podtest.List(limits))}
+func size(requests, limits string) sizing.Size {
+	return sizing.Size{Request: resource.FromList(podtest.List(requests)), Limit: resource.FromList(podtest.List(limits))}
 }
 
 func planOf(kind, namespace, name string) *Plan {
@@ -202,7 +202,7 @@ func TestAScaledObjectChangesInPlaceOfItsHPA(t *testing.T) {
 }
 
 func TestMinChange(t *testing.T) {
-	check := func(name string, from, to, want engine.Size) {
+	check := func(name string, from, to, want sizing.Size) {
 		t.Run(name, func(t *testing.T) { equal(t, withoutSmall(from, to, 0.1), want) })
 	}
 	check("small changes go", size("1/1000Mi", "/1000Mi"), size("950m/1050Mi", "/1050Mi"), size("1/1000Mi", "/1000Mi"))

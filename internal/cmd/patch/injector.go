@@ -13,6 +13,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/cmd/report/fleet"
 	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/internal/yamledit"
 )
 
@@ -32,7 +33,7 @@ var injectors = map[string]*injector{
 }
 
 // annotations returns all four. One that is to be removed is nil.
-func (in *injector) annotations(size engine.Size) map[string]*string {
+func (in *injector) annotations(size sizing.Size) map[string]*string {
 	all := map[string]*string{}
 	add := func(key string, amounts resource.Amounts, r resource.Kind) {
 		all[key] = nil
@@ -48,7 +49,7 @@ func (in *injector) annotations(size engine.Size) map[string]*string {
 }
 
 // byHand lists the annotations to set.
-func (in *injector) byHand(size engine.Size) string {
+func (in *injector) byHand(size sizing.Size) string {
 	var pairs []string
 	for key, value := range in.annotations(size) {
 		if value != nil {
@@ -72,7 +73,7 @@ func (e *editor) proxy(ctx context.Context, template yamledit.Path, c ContainerC
 		}
 		return amounts
 	}
-	c.From = engine.Size{Request: read(c.injector.request), Limit: read(c.injector.limit)}
+	c.From = sizing.Size{Request: read(c.injector.request), Limit: read(c.injector.limit)}
 	c.To = withoutSmall(c.From, c.To, e.minChange)
 	if c.From == c.To {
 		return c, nil
@@ -93,7 +94,7 @@ func (e *editor) proxy(ctx context.Context, template yamledit.Path, c ContainerC
 
 // addProxy adds an injected container. A custom kind's JSON patch cannot add to a map that may be absent, so its annotations are only named.
 func (p *Plan) addProxy(change *Change, w *fleet.Workload, manifest *engine.Manifest, c *fleet.Container) {
-	proxy := ContainerChange{Name: c.Name, From: engine.Size{Request: c.Request, Limit: c.Limit}, injector: injectors[c.Name], evidence: newEvidence(c)}
+	proxy := ContainerChange{Name: c.Name, From: sizing.Size{Request: c.Request, Limit: c.Limit}, injector: injectors[c.Name], evidence: newEvidence(c)}
 	proxy.To.Request, proxy.To.Limit = manifest.Resize(c.Container)
 	if change.custom {
 		p.skip(w, "container "+c.Name+" is not patched, because it is injected. To size it, "+proxy.injector.byHand(proxy.To)+".")

@@ -3,7 +3,7 @@ package patch
 import (
 	"math"
 
-	"github.com/rightsizer/rightsizer/internal/engine"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
 // KeepSmallChanges sets each amount that changes by less than MinChange back to the cluster's. A patch
@@ -26,7 +26,7 @@ func (p *Plan) minChange(change Change) float64 {
 
 // withoutSmall returns the new size with the old amounts where they differ by less than a share. Setting or
 // removing an amount is never small. Memory's request and limit stay or change together.
-func withoutSmall(from, to engine.Size, share float64) engine.Size {
+func withoutSmall(from, to sizing.Size, share float64) sizing.Size {
 	small := func(a, b int64) bool { return a == b || a > 0 && b > 0 && math.Abs(float64(b-a)) < share*float64(a) }
 	if small(from.Request.Memory, to.Request.Memory) && small(from.Limit.Memory, to.Limit.Memory) {
 		to.Request.Memory, to.Limit.Memory = from.Request.Memory, from.Limit.Memory

@@ -13,6 +13,7 @@ import (
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/resource"
 	"github.com/rightsizer/rightsizer/internal/resource/units"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 )
 
 // Plan is what to commit.
@@ -69,14 +70,14 @@ type Change struct {
 type ContainerChange struct {
 	Name     string
 	Sidecar  bool
-	From, To engine.Size
+	From, To sizing.Size
 	// Restart says that a resize of its memory must restart it.
 	Restart bool
 
 	sized         [resource.Kinds]bool // false for a request that To only carries over
 	keepsCPULimit bool
 	anchor        int64       // of its ceiling, if it has a memory limit
-	declared      engine.Size // as the template has it, without its namespace's defaults
+	declared      sizing.Size // as the template has it, without its namespace's defaults
 	spelled       corev1.ResourceRequirements
 	evidence      evidence
 	injector      *injector // set for a mesh's proxy, which is sized by annotations
@@ -173,12 +174,12 @@ func (c *Change) addContainer(w *fleet.Workload, manifest *engine.Manifest, i in
 	now, sized := w.Containers[i], manifest.Containers[i]
 	instance := manifest.Template.Container(now.Name)
 	added := ContainerChange{
-		Name: now.Name, Sidecar: instance.Sidecar, From: engine.Size{Request: instance.Request, Limit: instance.Limit},
+		Name: now.Name, Sidecar: instance.Sidecar, From: sizing.Size{Request: instance.Request, Limit: instance.Limit},
 		Restart:       instance.Restarts[resource.Memory] || (now.Runtime.WantsRestart() || instance.Runtime.WantsRestart()) && !w.RunsOnce(),
 		keepsCPULimit: manifest.KeepCPULimit != "", spelled: w.TemplateResources[now.Name], evidence: newEvidence(now),
 	}
 	if declared := w.Snapshot.Template.Container(now.Name); declared != nil {
-		added.declared = engine.Size{Request: declared.Request.Or(declared.Limit), Limit: declared.Limit}
+		added.declared = sizing.Size{Request: declared.Request.Or(declared.Limit), Limit: declared.Limit}
 	}
 	added.To.Request, added.To.Limit = manifest.Resize(instance)
 	added.anchor = sized.Anchor

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rightsizer/rightsizer/internal/cmd/checkout"
-	"github.com/rightsizer/rightsizer/internal/engine"
 	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/internal/yamledit"
 )
 
@@ -168,7 +168,7 @@ func (e *editor) container(ctx context.Context, template yamledit.Path, c Contai
 		return c, fmt.Errorf("%s %w", e.object.Source(), err)
 	}
 	live := c.From
-	c.From = engine.Size{Request: spelled.Request.Or(spelled.Limit), Limit: spelled.Limit} // as the API server completes it
+	c.From = sizing.Size{Request: spelled.Request.Or(spelled.Limit), Limit: spelled.Limit} // as the API server completes it
 	c.To = c.over(c.From, live)
 	if !e.isSource(c) {
 		return c, cmp.Or(e.object.Unproved(), fmt.Errorf("%s gives container %s other sizes (%s) than the cluster has (%s), so it may not be what runs there",
@@ -212,16 +212,16 @@ func (e *editor) isSource(c ContainerChange) bool {
 	to.Limit.CPU = c.From.Limit.CPU // a chart may have kept it
 	sameShape := (c.From.Request.Memory == c.From.Limit.Memory) == (to.Request.Memory == to.Limit.Memory)
 	isEarlier := sameShape && c.sized != [resource.Kinds]bool{} && withoutSmall(c.From, to, earlierRun) == c.From
-	return c.From == c.declared || isEarlier || c.From == engine.Size{} && e.object.Certain()
+	return c.From == c.declared || isEarlier || c.From == sizing.Size{} && e.object.Certain()
 }
 
-func describe(size engine.Size) string {
+func describe(size sizing.Size) string {
 	return "CPU " + spellOrNone(size.Request, resource.CPU) + "/" + spellOrNone(size.Limit, resource.CPU) +
 		", memory " + spellOrNone(size.Request, resource.Memory) + "/" + spellOrNone(size.Limit, resource.Memory)
 }
 
 // over returns the size to write over a checkout's. What the engine only carried over from the cluster stays as the checkout has it.
-func (c ContainerChange) over(checkout, live engine.Size) engine.Size {
+func (c ContainerChange) over(checkout, live sizing.Size) sizing.Size {
 	to := c.To
 	if !c.sized[resource.Memory] {
 		to.Request.Memory, to.Limit.Memory = checkout.Request.Memory, checkout.Limit.Memory
@@ -241,7 +241,7 @@ func (c ContainerChange) over(checkout, live engine.Size) engine.Size {
 }
 
 // sizeEdits returns an edit for each amount that must change. A request that is left out stays so while it equals its limit, and that stays.
-func sizeEdits(at yamledit.Path, spelled, to engine.Size) (edits []yamledit.Edit) {
+func sizeEdits(at yamledit.Path, spelled, to sizing.Size) (edits []yamledit.Edit) {
 	add := func(side string, r resource.Kind, from, to resource.Amounts) {
 		if path := at.Keys("resources", side, r.String()); to.Get(r) == 0 && from.Get(r) > 0 {
 			edits = append(edits, yamledit.Edit{Path: path, Remove: true})
