@@ -305,7 +305,7 @@ func TestPlanPreviewsLimits(t *testing.T) {
 	l.lives(2 * day)
 	same(t, "writes in mode Off", len(l.writes), 0)
 	after := l.e.Plan(&l.Snapshot, vpav1.UpdateModeInPlaceOrRecreate).Pods[0].After.Containers[0]
-	same(t, "after", sizing.Size{after.Request, after.Limit}, sizing.Size{Request: amounts("100m/600Mi"), Limit: amounts("/600Mi")})
+	same(t, "after", sizing.Size{Request: after.Request, Limit: after.Limit}, sizing.Size{Request: amounts("100m/600Mi"), Limit: amounts("/600Mi")})
 }
 
 func TestUpgradeLowersNoLimitAtOnce(t *testing.T) {

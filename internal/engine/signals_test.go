@@ -96,7 +96,7 @@ func TestPatchLeavesACacheThatMayBeInUseAndShrinksAStreamer(t *testing.T) {
 		"the files of an image":       {observed.Cache{Bytes: 30.7e6, Anonymous: 181e6, Reads: 351, ReadBytes: 30.7e6}, "/100Mi"},
 	} {
 		size, notes := newLabelled(t, "", app("1/1Gi", "/1Gi")).past(observed.Signals{}, c.cache).patched()
-		same(t, name, size, sizing.Size{amounts("100m/100Mi"), amounts(c.limit)})
+		same(t, name, size, sizing.Size{Request: amounts("100m/100Mi"), Limit: amounts(c.limit)})
 		same(t, "the note on "+name, strings.Contains(notes, "file cache"), c.limit != "/100Mi")
 	}
 }
