@@ -128,6 +128,9 @@ func (w *world) finishStart(c *container) {
 	default:
 		c.state, c.next, c.ready = running, never, c.started+max(takes, c.program.task)
 		c.taskSize = c.demand.live
+		if c.provingFrom == c.started { // what it got while it started is what it began with
+			c.proving = c.size.request.Memory
+		}
 		failure = cmp.Or(w.use(c), c.starves())
 		if failure == nil && c.program.quirk != loader {
 			w.serve(c)
