@@ -66,13 +66,26 @@ func (w *workload) divideQuotas(own charge, others claim) {
 			if 2*(a.Hard-a.Used) >= others.rollout[i] { // a rollout that is far from fitting holds nobody back
 				each = min(each, (room-others.rollout[i])/replicas)
 			}
-			w.shareAboveDeclared(r, each-t.Overhead.Get(r), counted, why)
+			w.shareAboveDeclared(r, each-t.Overhead.Get(r)-w.roomForWayBack(r, counted), counted, why)
 		}
 		for r := range resource.Kinds {
 			fit(q.Requests[r], r, requests, t.PodRequest)
 			fit(q.Limits[r], r, limits, t.PodLimit)
 		}
 	}
+}
+
+// roomForWayBack returns what a pod's shrunk containers need of a quota to get their declared limits back. No other may grow into that.
+func (w *workload) roomForWayBack(r resource.Kind, counted measure) (room int64) {
+	if counted == requests && !w.limitNeedsRoom() {
+		return 0
+	}
+	for i := range w.members {
+		if m := &w.members[i]; m.Target.Get(r) > 0 && m.Need.Declared.Limit.Get(r) > 0 {
+			room += int64(w.weight(m, r, counted) * float64(max(m.Need.Declared.Request.Get(r)-m.Target.Get(r), 0)))
+		}
+	}
+	return room
 }
 
 // shareAboveDeclared is share for room that is only kept in reserve. That denies no container its declared size, nor a rollback.

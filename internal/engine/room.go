@@ -196,18 +196,17 @@ func (w *workload) failing() bool {
 }
 
 func (w *workload) mostPodsFail() bool {
-	failed := map[string]bool{}
+	killed := map[string]bool{}
 	for _, f := range w.Failures {
-		if f.Kind == kuberules.OOMKill && w.Now.Sub(f.Time) < reliefLasts {
-			failed[f.Pod] = true
-		}
+		killed[f.Pod] = killed[f.Pod] || f.Kind == kuberules.OOMKill && w.Now.Sub(f.Time) < reliefLasts
 	}
+	failing := 0
 	for _, p := range w.live {
-		if looping(p) {
-			failed[p.Name] = true
+		if killed[p.Name] || looping(p) {
+			failing++
 		}
 	}
-	return 2*len(failed) > int(w.replicas)
+	return 2*failing > len(w.live)
 }
 
 func looping(p *kuberules.Pod) bool {

@@ -67,6 +67,13 @@ func TestADeferredResizeMakesNoRoom(t *testing.T) {
 	s.crowded("8/8Gi", "/5Gi").wantTargets("1/1536Mi")
 }
 
+func TestNoContainerGrowsIntoTheQuotaThatAnotherNeedsBack(t *testing.T) {
+	s := newFixture(t, app("1/1Gi", "/1Gi"), podtest.Container("proxy", "1/1Gi", "/1Gi")).withoutSurge()
+	s.use("app", "1/2Gi").use("proxy", "1/200Mi")
+	quota("", "/4Gi", s)
+	s.wantTargets("1/1Gi", "1/200Mi")
+}
+
 func TestARunGrowsNoFurtherThanItCouldBeScheduled(t *testing.T) {
 	s := hungry(t).scale(0).crowded("8/8Gi", "/6656Mi")
 	s.Kind, s.Replicas = kuberules.CronJob, 1
