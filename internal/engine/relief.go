@@ -160,7 +160,11 @@ func (z *podResizer) refreshCgroup(c *candidate) (sizing.Size, ResizeCause) {
 	}
 	size := c.held
 	size.Limit.Memory += unit(resource.Memory)
-	if m := c.member; m != nil && m.Need.Ceiling.Most > 0 && !z.addedLimit(c) && size.Limit.Memory > m.Need.Ceiling.MostLimit() { // any change will do
+	_, most := z.most(c, resource.Memory, sizing.Size{})
+	if m := c.member; m != nil && m.Need.Ceiling.Most > 0 && !z.addedLimit(c) {
+		most = min(most, m.Need.Ceiling.MostLimit())
+	}
+	if size.Limit.Memory > most { // any change will do
 		size.Limit.Memory -= 2 * unit(resource.Memory)
 	}
 	return size, StaleCgroup
@@ -303,6 +307,9 @@ func (z *podResizer) scaledLimit(c *candidate, r resource.Kind, request int64) i
 		return max(declaredLimit, request)
 	}
 	limit := int64(min(float64(declaredLimit)*float64(request)/float64(declaredRequest), resource.MaxAmount))
+	if ceiling := c.member.Need.Ceiling; r == resource.Memory && ceiling.Most > 0 {
+		limit = min(limit, max(ceiling.MostLimit(), request))
+	}
 	if excess := c.member.Need.Steps.Find(r, sizing.LimitExcess); excess.Reason != 0 {
 		limit = min(limit, max(excess.Value, request))
 	}

@@ -199,6 +199,9 @@ func (h *History) addGuaranteedLimit(s *settings.Settings, p *Present, n *Need) 
 	const memory = resource.Memory
 	n.add(Bound{Reason: LimitIsEqual, Resource: memory, PerRequest: 1})
 	n.add(h.wholeNeed(s))
+	if least := min(n.Rollback.Least.Memory, h.declared.Limit.Memory); n.Rollback.State == Floored && least > 0 { // a cap may hold the request below it
+		n.add(Bound{Reason: LimitNeed, Resource: memory, Value: least})
+	}
 	if because := h.whyDeclaredLimit(s, p, n); because != "" {
 		n.add(h.declaredLimit(because))
 	}
