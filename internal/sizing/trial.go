@@ -237,6 +237,9 @@ func (t *limitTrial) expect(h *History, before Range) {
 	rise, fall := max(slowedBy, quantile(0.99)/quantile(0.5)), max(slowedBy, quantile(0.5)/quantile(0.01))
 	t.awaitsPeak = false
 	t.idlest, t.leastCPU = resource.Ceil(before.Low), int64(max(min(before.Low/fall, before.Low-leastSlowed), 0))
+	if h.cpu.clock.now()-h.cpu.clock.first() < settlesAfter { // all that is known is a start, after which CPU usage falls anyway
+		t.leastCPU = 0
+	}
 	t.busiest, t.mostCPU = resource.Ceil(before.High), resource.Ceil(max(before.High*rise, before.High+leastSlowed))
 }
 
