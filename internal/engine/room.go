@@ -191,14 +191,17 @@ func (w *workload) failing() bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(w.live, looping) ||
-		slices.ContainsFunc(w.Failures, func(f kuberules.Failure) bool { return f.Kind == kuberules.OOMKill && w.Now.Sub(f.Time) < reliefLasts })
+	return slices.ContainsFunc(w.live, looping) || slices.ContainsFunc(w.Failures, w.isRecentKill)
+}
+
+func (w *workload) isRecentKill(f kuberules.Failure) bool {
+	return f.Kind == kuberules.OOMKill && w.Now.Sub(f.Time) < reliefLasts
 }
 
 func (w *workload) mostPodsFail() bool {
 	killed := map[string]bool{}
 	for _, f := range w.Failures {
-		killed[f.Pod] = killed[f.Pod] || f.Kind == kuberules.OOMKill && w.Now.Sub(f.Time) < reliefLasts
+		killed[f.Pod] = killed[f.Pod] || w.isRecentKill(f)
 	}
 	failing := 0
 	for _, p := range w.live {

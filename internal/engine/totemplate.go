@@ -20,10 +20,12 @@ func (w *workload) skipSmallRaises() {
 	for i := range w.members {
 		m := &w.members[i]
 		declared, need := m.Need.Declared, m.Uncapped.Memory
+		if need <= declared.Request.Memory || need >= worthRaising*declared.Request.Memory {
+			continue
+		}
 		peak := max(m.Need.Steps.Find(memory, sizing.Peak).Base, m.Need.Steps.Find(memory, sizing.Percentile).Base)
 		inDanger := m.Need.KillFloor > 0 || kuberules.IsNearLimit(int64(peak), declared.Limit.Memory)
-		if need > declared.Request.Memory && need < worthRaising*declared.Request.Memory && !inDanger && w.mayLeaveToTemplate(m, memory) {
-			w.obstacle = w.wayBack()
+		if !inDanger && w.mayLeaveToTemplate(m, memory) {
 			m.bound(sizing.Bound{Reason: sizing.NotRaised, Resource: memory, Value: declared.Request.Memory})
 		}
 	}

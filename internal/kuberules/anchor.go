@@ -24,11 +24,12 @@ func (c *Container) Anchor() int64 { return int64(c.anchorMi) << 20 }
 
 // readAnchor passes over an annotation that is malformed, or is for another limit.
 func (c *Container) readAnchor(annotations map[string]string) {
-	if len(annotations) == 0 {
+	text := annotations[anchorKey(c.Name)]
+	if text == "" {
 		return
 	}
 	var anchor, limit int64
-	_, err := fmt.Sscanf(annotations[anchorKey(c.Name)], anchorFormat, &anchor, &limit)
+	_, err := fmt.Sscanf(text, anchorFormat, &anchor, &limit)
 	if err == nil && limit == mebibytes(c.Limit.Memory) && anchor > 0 && anchor < min(limit, math.MaxUint32) {
 		c.anchorMi = uint32(anchor)
 	}
