@@ -83,7 +83,7 @@ func (w *workload) subject(m *member) (on sizing.Subject) {
 				tried, on.Limit = p, limit
 			}
 		case m.history.AwaitsStart() && w.lowerStartLimit(m, p, c) > 0:
-			if started == nil || c.Started.Before(started.Container(m.Name).Started) {
+			if started == nil || m.judgedFirst(c, started.Container(m.Name)) {
 				started = p
 			}
 		}
@@ -97,6 +97,14 @@ func (w *workload) subject(m *member) (on sizing.Subject) {
 		w.measure(m, tried, &on)
 	}
 	return on
+}
+
+// judgedFirst reports whether a container's start is to be judged before another's: it is older, and as surely under the lower limit.
+func (m *member) judgedFirst(c, other *kuberules.Container) bool {
+	if unsure := m.history.BeganAfter(c.Started); unsure != m.history.BeganAfter(other.Started) {
+		return !unsure
+	}
+	return c.Started.Before(other.Started)
 }
 
 // hasAbout reports whether a container's memory limit is not much above one.

@@ -57,6 +57,7 @@ const (
 	RolledBack     // it has failed below its declared size
 	TemplateRaised // a release that asks for more gets it
 	TrialFailed    // a lower limit did harm, and the limit follows the request
+	SizedByLimit   // its working set fell when it started under a lower limit, so it would fall again under the next
 	TemplateLimit  // the policy template, where the limit follows the request
 	StartCPU       // a CPU limit that follows the request must cover a start and any burst
 	Throttled      // it has throttled below the declared one
@@ -162,6 +163,7 @@ var order = [reasons]struct {
 	RolledBack:     {atLeast, urgent, "rollback", ""},
 	TemplateRaised: {atLeast, urgent, "template-raised", ""},
 	TrialFailed:    {atLeast, urgent, "failed-trial", ""},
+	SizedByLimit:   {atLeast, keeps, "sized-by-limit", ""},
 	TemplateLimit:  {atLeast, urgent, "template-limit", ""},
 	StartCPU:       {atLeast, urgent, "start-cpu", ""},
 	Throttled:      {atLeast, urgent, "throttled", ""},

@@ -32,6 +32,9 @@ func (h *History) addSafety(s *settings.Settings, p *Present, n *Need, r resourc
 	if s.Pin() == settings.PinDeclared { // the rest only keeps the present size
 		return
 	}
+	if r == resource.Memory {
+		h.addShapedFloor(s, p, n)
+	}
 	present := p.Request.Get(r)
 	if r == resource.CPU {
 		present = resource.RoundUp(present, of.Step)

@@ -194,6 +194,8 @@ func (b *Bound) Cause() string {
 		return "the setting limits=template, under which only the limit covers peaks and kills"
 	case TrialFailed:
 		return "a lower memory limit that did harm, since its limit follows the request"
+	case SizedByLimit:
+		return "a working set that fell when it started under a limit of " + base + ", as that of a heap does"
 	case TemplateLimit:
 		return "the setting limits=template, since its limit follows the request"
 	case WholeCores:

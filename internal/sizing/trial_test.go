@@ -105,10 +105,10 @@ func emptyStarts(s *settings.Settings, samples []Sample) (ends []Trial) {
 			on.Started, highest = started, 0
 			on.CPUBefore.Add(1000 * sample.CPU)
 			h.Try(s, on)
-		case h.AwaitsStart() && sample.Time.Sub(started) > Settles(s):
+		case h.trial != nil && h.trial.restartDue && sample.Time.Sub(started) > Settles(s):
 			highest = max(highest, sample.Memory)
 			on.Load = Load{Millicores: 1000 * sample.CPU, Bytes: sample.Memory, HighestBytes: highest}
-			if h.Try(s, on); !h.AwaitsStart() {
+			if h.Try(s, on); !h.trial.restartDue {
 				ends = append(ends, h.Trial())
 			}
 		}
