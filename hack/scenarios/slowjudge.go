@@ -23,7 +23,7 @@ type slowness struct {
 	longest, longestFrom seconds
 	// longestLimited is the same for as long as the replica has a lower limit than its template's. A heap stays small beyond that.
 	longestLimited seconds
-	// firstLimit is the first limit under which a replica was slow, and lowestLimit the lowest.
+	// firstLimit is the first limit that made a replica slow, and lowestLimit the lowest. For a heap that is the limit at its start.
 	firstLimit, lowestLimit float64
 	overTemplate            bool // a memory limit was above that of the first template
 	// alarmed says that a trial has failed. alarmMemory is what was requested beyond the need while that held, in byte-minutes.
@@ -49,10 +49,14 @@ func (w *world) scoreSlowness(c *container) {
 	if c.slowFor += minute; c.slowFor > s.longest {
 		s.longest, s.longestFrom = c.slowFor, w.now-c.slowFor
 	}
-	if s.firstLimit == 0 {
-		s.firstLimit, s.lowestLimit = float64(limit), float64(limit)
+	slowedBy := float64(limit)
+	if c.program.quirk == slowHeap {
+		slowedBy = c.startLimit
 	}
-	s.lowestLimit = min(s.lowestLimit, float64(limit))
+	if s.firstLimit == 0 {
+		s.firstLimit, s.lowestLimit = slowedBy, slowedBy
+	}
+	s.lowestLimit = min(s.lowestLimit, slowedBy)
 }
 
 // scoreTrials notes for which containers a failed trial holds.

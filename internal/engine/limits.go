@@ -110,12 +110,23 @@ func (z *podResizer) memoryLimits(c *candidate) (least, most int64) {
 		if m.Need.Trial.Harm != 0 {
 			least = min(m.Need.Trial.Least, c.declared.Limit.Memory)
 		}
+		if z.skippedTrial(c) {
+			least = max(least, min(cmp.Or(m.Need.Trial.Accepted, sizing.NoLimit), c.declared.Limit.Memory))
+		}
 	}
 	// A request that the updater leaves a little below its target keeps the limit with it.
 	if most == m.Target.Memory && request >= m.Lower.Memory {
 		return request, request
 	}
 	return least, max(most, request)
+}
+
+// skippedTrial reports whether a new pod was admitted with a memory limit that has not been tried. It gets that limit only once it has
+// settled, since a kubelet can refuse a limit only for the file cache that is there.
+func (z *podResizer) skippedTrial(c *candidate) bool {
+	m := c.member
+	settling := z.pod.Started.IsZero() || m.record.LastSample().Sub(z.pod.Started) < sizing.Settles(m.settings)
+	return settling && sizing.Settles(m.settings) > 0 && z.pod.SizedByVPA && !z.runsToEnd() && m.Need.Trial.Needs(c.held.Limit.Memory, c.declared.Limit.Memory)
 }
 
 // raisedLimit returns what to write for a memory limit that must be higher.
@@ -194,11 +205,21 @@ func (z *podResizer) lowerLimit(c *candidate) (sizing.Size, ResizeCause) {
 
 // lowerTo returns the memory limit that a container is ready to be lowered to, or 0.
 func (z *podResizer) lowerTo(c *candidate) int64 {
-	if !z.ownsLimits(c) || c.member.Present.Limits.Policy != settings.Guaranteed || c.held.Request.Memory == 0 || c.Restarts[resource.Memory] {
+	if !z.ownsLimits(c) || c.held.Request.Memory == 0 || c.Restarts[resource.Memory] {
 		return 0
 	}
 	m := c.member
-	_, limit := z.memoryLimits(c)
+	least, limit := z.memoryLimits(c)
+	switch m.Present.Limits.Policy {
+	case settings.Guaranteed:
+	case settings.Ratio: // it gets back what it was admitted with
+		limit = max(least, m.Need.Size.Limit.Memory, resource.Ceil(m.Present.Ratio[resource.Memory]*float64(c.held.Request.Memory)))
+		if !z.pod.Reshaped || m.Target.Memory == 0 || m.Present.Ratio[resource.Memory] == 0 || hasAbout(c.Container, limit) {
+			return 0
+		}
+	default:
+		return 0
+	}
 	settled := !c.Started.IsZero() && !c.Unready && m.record.LastSample().Sub(c.Started) >= sizing.Settles(m.settings)
 	// A limit that its usage is always close to would only be given back again.
 	tight := kuberules.IsNearLimit(m.history.UsualMemory(), limit)

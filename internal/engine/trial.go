@@ -117,7 +117,7 @@ func hasAbout(c *kuberules.Container, limit int64) bool {
 func (w *workload) lowerStartLimit(m *member, p *kuberules.Pod, c *kuberules.Container) int64 {
 	ratio := m.Present.Ratio[resource.Memory]
 	restarted := c.Started.Sub(p.Started) > max(restartGap, sizing.Settles(m.settings))
-	if !restarted && ratio == 0 || !m.history.SinceTrial(m.settings, c.Started) {
+	if !restarted && ratio == 0 || !m.history.SinceTrial(m.settings, c.Started, !restarted) {
 		return 0
 	}
 	limit := c.ActualLimit.Memory
@@ -146,7 +146,7 @@ func (w *workload) measure(m *member, tried *kuberules.Pod, on *sizing.Subject) 
 			if load.Bytes > 0 {
 				on.Reads, on.UsualReads = m.record.diskReads(usage)
 			}
-		case on.Started.IsZero() && hasAbout(c, on.Limit), !on.Started.IsZero() && w.lowerStartLimit(m, p, c) > 0:
+		case on.Started.IsZero() && hasAbout(c, on.Limit), w.lowerStartLimit(m, p, c) > 0:
 		default:
 			on.OthersCPU.Add(load.Millicores)
 			on.OthersBytes.Add(load.Bytes)

@@ -26,12 +26,6 @@ const (
 	// It is harm if the working set falls to squeezedTo, or CPU moves by leastSlowed millicores and slowedBy times.
 	// A container whose CPU usually moves further than that must move further too.
 	squeezedTo, slowedBy, leastSlowed = 0.8, 1.4, 20
-	// A heap that is too small keeps the working set under smallHeap times the highest that is usual, and at fullHeap of its own highest.
-	smallHeap, fullHeap = 0.9, 0.98
-	// If the working set also stays under squeezedTo, less CPU shows it: overPeak times the usual peak, or overOthers times that of the other replicas.
-	overPeak, overOthers = 1.1, 1.3
-	// shapedLasts is how long a limit is not lowered further, once a container has sized itself by it.
-	shapedLasts = 56 * day
 	// So are leastReads from disk in a second, if that is rereadBy times as many for each second of CPU.
 	leastReads, rereadBy = 10, 4
 )
@@ -78,6 +72,7 @@ type limitTrial struct {
 	restartDue bool
 	start      int64 // of the container that is judged for that
 	awaitsPeak bool  // it has passed its first hour
+	slowSince  int64 // it has shown a small heap from then on, although it has its limit back
 	// peakBytes is the highest working set that was usual when the trial began.
 	peakBytes int64
 	// shaped is the limit by which a container has sized itself, so that its working set no longer shows what it needs.
@@ -146,87 +141,33 @@ func (h *History) Trial() Trial {
 	return trial
 }
 
-// SinceTrial reports whether a container started with the last trial, or later. A trial begins with the pass after such a start.
-func (h *History) SinceTrial(s *settings.Settings, started time.Time) bool {
-	return h.trial != nil && unix(started) > h.trial.began.at-int64(JudgedAfter(s)/time.Second)
-}
-
-// BeganAfter reports whether the last trial began after a container's start, which may then have been under the limit before.
-func (h *History) BeganAfter(started time.Time) bool {
-	return h.trial != nil && unix(started) < h.trial.began.at
-}
-
-// AwaitsStart reports whether the limit that was tried last has yet to see a start, or has left containers that stay slow.
-func (h *History) AwaitsStart() bool {
-	return h.trial != nil && (h.trial.restartDue || h.Trial().SizedAtStart)
-}
-
-// addShapedFloor keeps a request from following a working set that has followed its limit.
-func (h *History) addShapedFloor(s *settings.Settings, p *Present, n *Need) {
-	const memory = resource.Memory
-	t := h.trial
-	if t == nil || t.shaped.value == 0 || t.shaped.value >= cmp.Or(h.declared.Limit.Memory, NoLimit) {
-		return
-	}
-	if left := h.left(t.shaped.at, shapedLasts); left > 0 {
-		request := cmp.Or(p.requestFor(memory, t.shaped.value), t.shaped.value)
-		n.add(Bound{Reason: SizedByLimit, Resource: memory, Value: resource.RoundUp(request, s.Memory.Step), Base: float64(t.shaped.value), Left: seconds(left)})
-	}
-}
-
 // Try takes the replica that is on trial now, and reports whether it has just shown harm.
 func (h *History) Try(s *settings.Settings, on Subject) (failed bool) {
 	if h.trial == nil && on.Limit == 0 {
 		return false
 	}
-	t, now, trial := h.copyTrial(), h.memory.clock.now(), h.Trial()
-	since, ofStart := t.began.at, !on.Started.IsZero()
-	if ofStart {
-		since, t.running = unix(on.Started.Add(Settles(s))), false
-	}
-	if on.Back {
-		since = max(since, t.failed.at)
-	}
-	switch lasts := min(trialLasts, s.WarmUpSeconds); {
-	case on.Limit == 0, !ofStart && on.Limit < trial.Least: // none is, or it is about to get its limit back
+	t, now := h.copyTrial(), h.memory.clock.now()
+	switch {
+	case !on.Started.IsZero():
 		t.running = false
-	case on.Back && trial.SizedAtStart: // by the next trial, its slowness would be what is usual
-		if trial.Until.Sub(moment(now)) < seconds(day) {
-			t.renewed, t.shaped.at = now, now
-		}
-	case !ofStart && (!t.running || on.Limit < scale(t.began.value, sameTrial)):
+		failed = t.watchStart(s, h, &on)
+	case on.Limit == 0, on.Limit < h.Trial().Least: // none is, or it is about to get its limit back
+		t.running = false
+	case !t.running || on.Limit < scale(t.began.value, sameTrial):
 		t.running, t.began, t.peakBytes = true, mark{at: now, value: on.Limit}, h.peakBytes()
 		t.expect(h, on.CPUBefore)
-	case ofStart && t.start != unix(on.Started):
-		t.start = unix(on.Started)
-		if !on.Started.Before(trial.At) { // or the harm has become its past
-			t.expect(h, on.CPUBefore)
-		}
-	case on.Load == Load{} && !on.Unready:
-	case ofStart && on.Bytes > float64(max(t.began.value, t.failed.value)): // its load has grown past the limit, and no heap has held it back
-		t.restartDue, t.shaped = false, mark{}
-	case on.Back && t.failed.at > unix(on.Started) && !t.cpuRose(&on) && !t.strains(h, &on) && !on.Unready: // the limit has cured it
-		t.restartDue = false
-	case on.Back && now-t.failed.at >= 2*int64(JudgedAfter(s)/time.Second) && t.judgeHeap(h, &on):
-		t.fail(now, on.Limit, NoLimit)
-		t.sizedAtStart, t.restartDue, t.repeats = true, false, min(t.repeats+heapRepeats, maxRetries)
-		t.shaped = t.failed
-		failed = true
-	case !on.Back && (!t.awaitsPeak && t.judge(h, &on) || ofStart && t.judgeHeap(h, &on)):
+	case !on.measured():
+	case t.judge(h, &on):
 		t.fail(now, on.Limit, NoLimit)
 		failed = true
-	case ofStart && now-since >= lasts:
-		t.expectPeak(h)
-		t.noteShape(h, &on)
-		if now-since >= min(day, s.WarmUpSeconds) && !h.BeganAfter(on.Started) {
-			t.passStart(on.Limit)
-		}
-	case now-since >= lasts:
+	case now-t.began.at >= min(trialLasts, s.WarmUpSeconds):
 		t.running, t.accepted, t.restartDue = false, t.began.value, true
 	}
 	h.keepTrial(t)
 	return failed
 }
+
+func (on *Subject) measured() bool { return on.Load != Load{} || on.Unready }
 
 // RefuseLimit takes in that a kubelet would not lower the memory limit from one size to another. It reports whether that is news.
 func (h *History) RefuseLimit(from, to int64) (news bool) {
@@ -279,53 +220,6 @@ func (t *limitTrial) expect(h *History, before Range) {
 	t.busiest, t.mostCPU = resource.Ceil(before.High), resource.Ceil(max(before.High*rise, before.High+leastSlowed))
 }
 
-// expectPeak goes on to watch a container through a day's load, since a heap may be too small only at the peak.
-func (t *limitTrial) expectPeak(h *History) {
-	if !t.awaitsPeak {
-		peak := h.cpu.histogram.Quantile(0.99)
-		t.awaitsPeak, t.busiest, t.mostCPU = true, resource.Ceil(peak), resource.Ceil(max(peak*slowedBy, peak+leastSlowed))
-	}
-}
-
-// passStart ends the watch over a start. A limit below that start's has not seen one, and so needs a trial again.
-func (t *limitTrial) passStart(limit int64) {
-	t.restartDue = false
-	if t.accepted > 0 {
-		t.accepted = max(t.accepted, limit)
-	}
-}
-
-func (h *History) peakBytes() int64 { return resource.Ceil(h.memory.histogram.Quantile(0.99) * mi) }
-
-// standsBelow reports whether a subject's working set stands still, and has never passed a share of the highest that is usual.
-func (t *limitTrial) standsBelow(h *History, on *Subject, share float64) bool {
-	return on.Bytes > fullHeap*on.HighestBytes && on.HighestBytes <= share*float64(max(t.peakBytes, h.peakBytes()))
-}
-
-// noteShape remembers a limit under which a container has started, for as long as its working set stays well below what it was.
-func (t *limitTrial) noteShape(h *History, on *Subject) {
-	switch {
-	case t.shaped.value != on.Limit && t.standsBelow(h, on, squeezedTo):
-		t.shaped = mark{at: h.memory.clock.now(), value: on.Limit}
-	case t.shaped.value == on.Limit && on.HighestBytes > squeezedTo*float64(max(t.peakBytes, h.peakBytes())):
-		t.shaped = mark{}
-	}
-}
-
-// strains reports whether a subject with a squeezed working set uses more CPU than it ever has, or than replicas that use more memory.
-func (t *limitTrial) strains(h *History, on *Subject) bool {
-	over := func(usual, by float64) bool { return on.Millicores >= max(by*usual, usual+leastSlowed) }
-	switch {
-	case !t.standsBelow(h, on, squeezedTo):
-		return false
-	case on.OthersCPU.High > 0:
-		return over(on.OthersCPU.High, overOthers) && on.Bytes < on.OthersBytes.Low
-	case t.awaitsPeak:
-		return over(float64(t.busiest), overPeak)
-	}
-	return over(h.cpu.histogram.Quantile(0.99), overPeak)
-}
-
 // cpuRose reports whether a subject uses more CPU than is ordinary, also beside the other replicas.
 func (t *limitTrial) cpuRose(on *Subject) bool {
 	return t.mostCPU > 0 && on.Millicores >= max(float64(t.mostCPU), slowedBy*on.OthersCPU.High)
@@ -359,22 +253,6 @@ func (t *limitTrial) judge(h *History, on *Subject) (harmed bool) {
 	return true
 }
 
-// judgeHeap notes the harm of a heap that is too small: the subject works harder or stays unready, while its memory stands still, below what it would use.
-func (t *limitTrial) judgeHeap(h *History, on *Subject) (harmed bool) {
-	switch {
-	case !t.standsBelow(h, on, smallHeap):
-		return false
-	case t.cpuRose(on):
-		t.note(CPURose, float64(t.busiest), on.Millicores)
-	case t.strains(h, on):
-		t.note(CPURose, cmp.Or(on.OthersCPU.High, float64(t.busiest)), on.Millicores)
-	case on.Unready && t.harm == NotReady && on.Back:
-	default:
-		return false
-	}
-	return true
-}
-
 func (t *limitTrial) note(harm Harm, before, after float64) {
 	t.harm, t.before, t.after = harm, resource.Ceil(before), resource.Ceil(after)
 }
@@ -400,4 +278,5 @@ func (t *limitTrial) fields(m *message) {
 	m.amount(18, &t.peakBytes)
 	m.mark(19, &t.shaped)
 	m.time(20, &t.renewed)
+	m.time(21, &t.slowSince)
 }

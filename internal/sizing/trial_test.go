@@ -101,6 +101,9 @@ func emptyStarts(s *settings.Settings, samples []Sample) (ends []Trial) {
 		on := Subject{Limit: maxMemory, Started: started, Back: h.Trial().Harm != 0}
 		switch {
 		case i > 0 && i%every == 0:
+			if h.trial != nil && h.trial.restartDue { // a squeezed one would be watched for longer
+				ends = append(ends, h.Trial())
+			}
 			started, h.trial = sample.Time, &limitTrial{began: mark{at: unix(sample.Time), value: on.Limit}, restartDue: true}
 			on.Started, highest = started, 0
 			on.CPUBefore.Add(1000 * sample.CPU)
