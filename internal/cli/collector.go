@@ -9,12 +9,12 @@ import (
 )
 
 // A command decodes many times what it keeps, and most of a collection's cost is in what is kept. So the heap
-// may grow to five times that, but beyond roomyMemory only by a third.
+// may grow to five times that, but beyond roomyMemory only by a quarter.
 const (
 	roomyMemory = 200 << 20
 	mostGrowth  = 400 // percent
 	// runtimeMemory is for what the limit counts beside the heap, such as the gaps in it.
-	runtimeMemory = 36 << 20
+	runtimeMemory = 32 << 20
 )
 
 // paceCollector sets the collector's pace, unless the user has.
@@ -29,6 +29,6 @@ var paceCollector = sync.OnceFunc(func() {
 func followLiveHeap() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetMemoryLimit(max(roomyMemory, int64(live[0].Value.Uint64())*4/3+runtimeMemory))
+	debug.SetMemoryLimit(max(roomyMemory, int64(live[0].Value.Uint64())*5/4+runtimeMemory))
 	runtime.AddCleanup(new(*int), func(struct{}) { followLiveHeap() }, struct{}{})
 }

@@ -76,7 +76,7 @@ func (f *reportFlags) run(cmd *cobra.Command) error {
 	check("output", err)
 	threshold, err := diagnose.ParseSeverity(f.failOn)
 	check("fail-on", err)
-	var options report.Options
+	options := report.Options{WithoutDays: !format.ShowsDays(f.output)}
 	options.GroupBy, err = view.ParseGroupBy(f.groupBy)
 	check("group-by", err)
 	if given("compare") {

@@ -28,18 +28,21 @@ func (e ReadError) String() string {
 	return "Could not read " + e.What + " (" + e.Reason + "), so " + e.Without + "."
 }
 
+// ReadErrors are the things that could not be read.
+type ReadErrors []ReadError
+
 // note adds a ReadError. Errors with the same reason and effect share one.
-func (r *Reader) note(what string, err error, without string) {
+func (all *ReadErrors) note(what string, err error, without string) {
 	reason := strings.TrimSuffix(err.Error(), ".")
 	if apierrors.IsForbidden(err) {
 		reason = forbidden
 	} else if apierrors.IsNotFound(err) {
 		reason = "not installed"
 	}
-	i := slices.IndexFunc(r.ReadErrors, func(e ReadError) bool { return e.Reason == reason && e.Without == without })
+	i := slices.IndexFunc(*all, func(e ReadError) bool { return e.Reason == reason && e.Without == without })
 	if i < 0 {
-		r.ReadErrors = append(r.ReadErrors, ReadError{What: what, Reason: reason, Without: without})
-	} else if e := &r.ReadErrors[i]; !slices.Contains(strings.Split(e.What, ", "), what) {
+		*all = append(*all, ReadError{What: what, Reason: reason, Without: without})
+	} else if e := &(*all)[i]; !slices.Contains(strings.Split(e.What, ", "), what) {
 		e.What += ", " + what
 	}
 }

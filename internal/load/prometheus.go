@@ -135,7 +135,10 @@ func (in *Inventory) readHistory(ctx context.Context, store *prometheus.Client, 
 		attribution.Add(&w.Workload)
 		if w.selected {
 			loads[i] = engine.Load{Step: store.HistoryStep(), Now: in.Now, OldestFirst: true, Unsized: true}
-			hoursBefore[i] = sampledHours(w.Engine)
+			if err := w.History.open(); err != nil {
+				return false, err
+			}
+			hoursBefore[i] = sampledHours(w.History.opened.Engine)
 		}
 	}
 	query := prometheus.HistoryQuery{
@@ -146,7 +149,7 @@ func (in *Inventory) readHistory(ctx context.Context, store *prometheus.Client, 
 	err = store.History(ctx, query, func(chunk observed.Chunk) error {
 		for i, series := range attribution.Split(chunk.Series) {
 			if w := workloads[i]; w.selected {
-				w.Engine.AddHistory(&loads[i], chunk, series)
+				w.History.opened.AddHistory(&loads[i], chunk, series)
 				w.countThrottling(series)
 				killsRead = killsRead && !slices.ContainsFunc(series, func(s *observed.Series) bool { return !s.KillsRead })
 			}
@@ -158,16 +161,15 @@ func (in *Inventory) readHistory(ctx context.Context, store *prometheus.Client, 
 			continue
 		}
 		if err != nil {
-			if _, openErr := in.open(w); openErr != nil {
-				return false, openErr
-			}
+			w.History.opened = nil
 			continue
 		}
-		for container, hours := range sampledHours(w.Engine) {
+		w.History.checkpoints = nil // the engine has them
+		for container, hours := range sampledHours(w.History.opened.Engine) {
 			if before := hoursBefore[i][container]; hours-before > before {
-				usage := w.Usage[container]
+				usage := w.History.usage[container]
 				usage.Source = FromPrometheus
-				w.Usage[container] = usage
+				w.History.usage[container] = usage
 			}
 		}
 	}
@@ -189,13 +191,13 @@ func (w *Workload) countThrottling(series []*observed.Series) {
 		if len(s.Signals) == 0 || !w.runs(s.Pod) {
 			continue
 		}
-		usage := w.Usage[s.Container]
+		usage := w.History.usage[s.Container]
 		for _, signals := range s.Signals {
 			usage.Periods += signals.Periods * signals.Span.Seconds()
 			usage.Throttled += min(signals.Throttled, signals.Periods) * signals.Span.Seconds()
 		}
 		if usage.Periods > 0 {
-			w.Usage[s.Container] = usage
+			w.History.usage[s.Container] = usage
 		}
 	}
 }

@@ -36,8 +36,7 @@ type Reader struct {
 	Client kube.Client
 	// Cluster is what surrounds the pods.
 	Cluster *kuberules.Cluster
-	// ReadErrors are the things that could not be read.
-	ReadErrors []ReadError
+	ReadErrors
 	// PodsErr says why the pods could not be read, or is nil.
 	PodsErr error
 

@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
 	"github.com/rightsizer/rightsizer/internal/cluster"
 	"github.com/rightsizer/rightsizer/internal/engine"
@@ -39,7 +37,7 @@ type Usage struct {
 	Periods, Throttled float64 // of the CPU scheduler
 }
 
-// readUsage gives each workload an engine with its checkpoints, the failures that its pods show, what Prometheus
+// readUsage gives each workload a history with its checkpoints, what Prometheus
 // adds to them, and a live sample where there is no history. If only one source is allowed, its failure is an error.
 func (in *Inventory) readUsage(ctx context.Context, historyErr error) error {
 	if !apierrors.IsNotFound(in.vpasErr) { // a cluster without the CRDs lacks nothing
@@ -65,24 +63,21 @@ func (in *Inventory) readUsage(ctx context.Context, historyErr error) error {
 	if err != nil {
 		return err
 	}
-	if err := in.openAll(); err != nil {
-		return err
-	}
+	in.describeAll()
 	if err := read(FromPrometheus, "Prometheus", "its history is not used where it failed", in.readPrometheus); err != nil {
 		return err
-	}
-	for _, v := range in.vpas {
-		v.Checkpoints = nil // the engines have them
 	}
 	return read(FromLiveSample, "the metrics API", "there is no live sample", in.readLive)
 }
 
 func (in *Inventory) allHaveUsage() bool {
-	return !slices.ContainsFunc(in.Workloads, func(w *Workload) bool { return len(w.Pods) > 0 && len(w.Usage) == 0 })
+	return !slices.ContainsFunc(in.Workloads, func(w *Workload) bool {
+		return len(w.Pods) > 0 && (w.History.open() != nil || len(w.History.usage) == 0)
+	})
 }
 
-// openAll gives each workload its snapshot and its engine.
-func (in *Inventory) openAll() error {
+// describeAll gives each workload its snapshot and its history.
+func (in *Inventory) describeAll() {
 	for _, w := range in.Workloads {
 		w.Snapshot = in.snapshot(&w.Workload, in.Now)
 		w.Snapshot.SetsValues = w.VPA == nil || cluster.SetsValues(w.VPA.VerticalPodAutoscaler) // it would get a created one
@@ -92,49 +87,14 @@ func (in *Inventory) openAll() error {
 		if w.Spec == nil && w.Ref.BuiltIn() { // it is known only from its pods
 			w.Snapshot.Unread |= engine.Owners
 		}
-		opened, err := in.open(w)
-		if err != nil {
-			return err
-		}
-		for _, container := range slices.Sorted(maps.Keys(opened.Damaged)) {
-			in.note("part of a checkpoint of VPA "+w.VPA.Key().String(), opened.Damaged[container], "only the rest of it is used")
-		}
-		if opened.FlagsErr != nil {
-			in.note("the recommender's stored flags", opened.FlagsErr, "its targets may differ")
-		}
+		w.History = in.newHistory(w)
 	}
-	return nil
+	for _, v := range in.vpas {
+		v.Checkpoints = nil // the histories have them
+	}
 }
 
-// open gives a workload an engine that has only its checkpoints and the failures that its pods show.
-func (in *Inventory) open(w *Workload) (*engine.Opened, error) {
-	var vpa *vpav1.VerticalPodAutoscaler
-	var published []engine.Published
-	var checkpoints []engine.Stored
-	switch {
-	case w.VPA == nil:
-		vpa = engine.DefaultVPA(w.Ref, vpav1.UpdateModeOff)
-		vpa.Name = w.Ref.String() // no other VPA can have this name, under which it claims quota
-	case slices.Contains(in.asked.Sources, FromCheckpoints):
-		vpa, published, checkpoints = w.VPA.VerticalPodAutoscaler, w.VPA.Published, w.VPA.Checkpoints
-	default:
-		vpa = new(*w.VPA.VerticalPodAutoscaler)
-		vpa.Status = vpav1.VerticalPodAutoscalerStatus{} // it comes from the history that was not asked for
-	}
-	opened, err := engine.Open(vpa, published, checkpoints, in.asked.Flags, w.Snapshot)
-	if err != nil {
-		return nil, err
-	}
-	w.Engine, w.Usage = opened.Engine, map[string]Usage{}
-	for _, record := range opened.Records() {
-		if !record.LastSample().IsZero() {
-			w.Usage[record.Name()] = Usage{Source: FromCheckpoints}
-		}
-	}
-	return opened, nil
-}
-
-// readLive notes each pod's memory, and gives one sample of each pod to the containers that have no history.
+// readLive notes each pod's memory, and keeps the samples of containers that may have no history.
 func (in *Inventory) readLive(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -169,11 +129,8 @@ func (w *Workload) addLive(s observed.Sample, place *cluster.SampleContext) {
 		return
 	}
 	name := place.Container.Name
-	if usage, has := w.Usage[name]; !has || usage.Source == FromLiveSample {
-		cpuDrop, memoryDrop := w.Engine.AddSample(name, feed.Sample(s, place))
-		if cpuDrop == 0 || memoryDrop == 0 {
-			w.Usage[name] = Usage{Source: FromLiveSample}
-		}
+	if h := w.History; !h.isStored(name) {
+		h.live = append(h.live, liveSample{name, feed.Sample(s, place)})
 	}
 	containers := w.Pods[pod].Containers
 	i := slices.IndexFunc(containers, func(c kuberules.Container) bool { return c.Name == name })

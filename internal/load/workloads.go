@@ -68,10 +68,9 @@ type Inventory struct {
 // Workload is a topmost controller, a group of pods, or a pod that has neither.
 type Workload struct {
 	cluster.Workload
-	VPA      *VPA           // nil if it has none
-	Engine   *engine.Engine // for its VPA, or else for one in mode Off
+	VPA      *VPA     // nil if it has none
+	History  *History // for its VPA, or else for one in mode Off
 	Snapshot *engine.Snapshot
-	Usage    map[string]Usage // by container
 	// Memory is the working set in the live sample, in the order of Pods and their containers. A pod without a sample has nil.
 	Memory [][]int64
 
@@ -80,6 +79,9 @@ type Workload struct {
 
 // Workloads reads the workloads and their usage. It fails only if there is nothing to report on.
 func Workloads(ctx context.Context, config Config) (*Inventory, error) {
+	if _, err := engine.NewOptions(config.Flags); err != nil {
+		return nil, err
+	}
 	r, err := newReader(config.Cluster, config.Grouping, config.Progress)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,9 @@ type Plan struct {
 	Skipped []string
 
 	options Options
-	fleet   *fleet.Fleet
+	// fleet is without its workloads, which are most of the memory. usage says where theirs came from.
+	fleet fleet.Fleet
+	usage string
 }
 
 // Options choose what a plan has beside its changes, and how it is written.
@@ -94,7 +96,8 @@ func (c ContainerChange) list() string {
 // New has a change for every workload that can be sized with confidence, even
 // if it has that size already: the plan stands in for any earlier one.
 func New(sized *fleet.Fleet, options Options) *Plan {
-	plan := &Plan{options: options, fleet: sized}
+	plan := &Plan{options: options, fleet: *sized, usage: sized.Provenance().Description}
+	plan.fleet.Workloads = nil
 	namespaces, workloads := sized.ByNamespace()
 	for _, namespace := range namespaces {
 		for _, w := range workloads[namespace] {

@@ -50,7 +50,7 @@ func (p *Plan) Summary(missed []Miss, prices view.Prices) string {
 	if workloads > 0 {
 		text = "# Right-size " + units.Count(workloads, "workload") + "\n\n" + term.MarkdownText(saving(before, after, p.fleet.Rates(prices))) +
 			"\n\n## Sizes\n\n" + table(sizes, "Container", "Pods", "CPU request", "CPU limit", "Memory request", "Memory limit") +
-			"\n## Evidence\n\n" + term.MarkdownText(p.fleet.Provenance().Description) + "\n\n" +
+			"\n## Evidence\n\n" + term.MarkdownText(p.usage) + "\n\n" +
 			table(evidence, "Container", "History", "CPU p90", "Memory p99", "Memory peak", "OOM kills", "Confidence")
 	}
 	var unread, byHand []string

@@ -58,7 +58,7 @@ func spell(amounts resource.Amounts, r resource.Kind) string {
 
 // Edit makes the plan's changes in a checkout, in memory. It returns a plan of what it changed, from the checkout's sizes, and what it could not.
 func (p *Plan) Edit(ctx context.Context, into *checkout.Checkout, progress func(string)) (done *Plan, missed []Miss, err error) {
-	done = &Plan{Skipped: p.Skipped, options: p.options, fleet: p.fleet}
+	done = &Plan{Skipped: p.Skipped, options: p.options, fleet: p.fleet, usage: p.usage}
 	objects, errs := make([]checkout.Object, len(p.Changes)), make([]error, len(p.Changes))
 	for i, change := range p.Changes { // all first, so that no edit changes another of them
 		progress(fmt.Sprintf("Rendering %d of %d workloads", i+1, len(p.Changes)))

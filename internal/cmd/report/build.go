@@ -31,6 +31,8 @@ type Options struct {
 	Prices  view.Prices
 	GroupBy view.GroupBy
 	Old     *Report // to compare with; may be nil
+	// WithoutDays leaves out each container's days, for a format that does not show them.
+	WithoutDays bool
 }
 
 // audit is a sized fleet that is being judged.
@@ -97,7 +99,7 @@ func assemble(inputs []Input, options Options) draft {
 		}
 		a.summarize()
 		r.audits = append(r.audits, a)
-		r.add(a)
+		r.add(a, !options.WithoutDays)
 	}
 	first := r.audits[0]
 	r.GeneratedAt, r.Scope = first.Now.UTC().Truncate(time.Second), first.Scope
@@ -117,7 +119,7 @@ func assemble(inputs []Input, options Options) draft {
 }
 
 // add appends a cluster's rows, findings and errors.
-func (r *Report) add(a *audit) {
+func (r *Report) add(a *audit, withDays bool) {
 	for _, e := range a.readErrors() {
 		if a.context != "" {
 			e.What += " in context " + a.context
@@ -142,6 +144,9 @@ func (r *Report) add(a *audit) {
 		for _, c := range w.Containers {
 			row := a.newRow(w, c)
 			row.Context = a.context
+			if withDays {
+				row.Days = daysOf(w, c)
+			}
 			r.Containers = append(r.Containers, row)
 		}
 	}
@@ -195,14 +200,15 @@ func sortLarge[T any](items []T, compare func(a, b *T) int) {
 func (r *Report) RowsAt() func(Place) []int {
 	rows := map[Place][]int{}
 	for i := range r.Containers {
-		p := r.Containers[i].Place
-		rows[p], rows[p.whole()] = append(rows[p], i), append(rows[p.whole()], i)
+		workload := r.Containers[i].whole()
+		rows[workload] = append(rows[workload], i)
 	}
 	return func(p Place) []int {
-		if own := rows[p]; own != nil {
-			return own
+		all := rows[p.whole()]
+		if own := slices.IndexFunc(all, func(i int) bool { return r.Containers[i].Place == p }); own >= 0 {
+			return all[own : own+1]
 		}
-		return rows[p.whole()]
+		return all
 	}
 }
 

@@ -33,7 +33,7 @@ func (a *audit) newRow(w *fleet.Workload, c *fleet.Container) Container {
 		CPU: newResource(w, c, resource.CPU, t), Memory: newResource(w, c, resource.Memory, t),
 		Source: c.Source, Confidence: c.Confidence, QoS: w.Manifest.Pod.QoS(), QoSAfter: w.Resized(w.Manifest.Pod).QoS(),
 		OOMKills: int(c.Kills), Throttled: throttled(c), Impact: impactOf(w, c), Notes: slices.Concat(c.Differences, c.Caps),
-		Cost: t.cost, Days: daysOf(w, c), counted: a.counts(w, c),
+		Cost: t.cost, counted: a.counts(w, c),
 	}
 	if w.RunsOnce() {
 		row.MeanPods = new(fraction(w.MeanPods(), 1))

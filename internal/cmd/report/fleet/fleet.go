@@ -31,7 +31,7 @@ type Fleet struct {
 	LimitRanges map[string][]*corev1.LimitRange
 	// Prometheus names the server that history came from, if any did.
 	Prometheus string
-	ReadErrors []load.ReadError
+	ReadErrors load.ReadErrors
 	// NoPods is true if pods could not be read, so that only templates are known.
 	NoPods bool
 }
@@ -43,8 +43,9 @@ type Workload struct {
 	Pods     []Pod                        // those that have not ended, by name
 	VPA      *vpav1.VerticalPodAutoscaler // nil if it has none
 	Engine   *engine.Engine               // for its VPA, or else for one in mode Off; nil after Read
+	history  *load.History
 	Snapshot *engine.Snapshot
-	Usage    map[string]load.Usage // by container
+	Usage    map[string]load.Usage // by container; nil after Read
 	// Labels are the workload's own, over those of its newest pod, over those of its namespace.
 	Labels map[string]string
 	HPAs   []*kuberules.HPA // wherever in the owner chain they point

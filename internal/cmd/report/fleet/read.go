@@ -73,8 +73,11 @@ func Read(ctx context.Context, config Config) (*Fleet, error) {
 	}
 	var rooms rooms
 	for _, w := range f.Workloads {
+		if w.Engine, w.Usage, err = w.history.Open(&f.ReadErrors); err != nil {
+			return nil, err
+		}
 		w.size(config.KeepCPULimits, config.Audit, &rooms)
-		w.Engine = nil // its histories are a third of the memory
+		w.history, w.Engine, w.Usage = nil, nil, nil // they are a third of the memory
 	}
 	return f, ctx.Err()
 }
@@ -82,7 +85,7 @@ func Read(ctx context.Context, config Config) (*Fleet, error) {
 func newWorkload(in *load.Inventory, loaded *load.Workload, ties map[types.NamespacedName]*packing.Ties) *Workload {
 	w := &Workload{
 		Ref: loaded.Ref, Manager: loaded.Owner, Labels: in.Labels(&loaded.Workload), HPAs: loaded.Snapshot.HPAs,
-		Engine: loaded.Engine, Snapshot: loaded.Snapshot, Usage: loaded.Usage,
+		history: loaded.History, Snapshot: loaded.Snapshot,
 		TemplateOf: loaded.TemplateOf, TemplateAPIVersion: loaded.TemplateAPIVersion, TemplatePath: loaded.TemplatePath,
 		TemplateResources: loaded.TemplateResources,
 		ServedBy:          loaded.ServedBy, Deployer: loaded.Deployer, Runs: loaded.Runs, Unfollowed: loaded.Unfollowed,

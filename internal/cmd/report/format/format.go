@@ -42,6 +42,9 @@ func Writer(format string, top int) (func(io.Writer, *report.Report) error, erro
 	return nil, fmt.Errorf("%q is not one of table, json, yaml, csv, markdown and html", format)
 }
 
+// ShowsDays reports whether a format has each container's daily peaks.
+func ShowsDays(format string) bool { return format == "json" || format == "yaml" || format == "html" }
+
 func writeYAML(out io.Writer, r *report.Report) error {
 	text, err := yaml.Marshal(r)
 	if err != nil {
