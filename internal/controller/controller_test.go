@@ -185,13 +185,13 @@ func TestTheNewerOfTwoVPAsIsNotApplied(t *testing.T) {
 
 func (f *fixture) Read(context.Context, func(observed.Sample)) error { return nil }
 
-func TestQuietSamplesAreSavedEvery120Passes(t *testing.T) {
+func TestQuietSamplesAreSavedOnlyEveryFewHours(t *testing.T) {
 	f := newFixture(t, 1)
 	f.Source = f
 	for range 2 * served.QuietPasses {
 		f.pass(t.Context())
 	}
-	period := append(slices.Repeat([]engine.Unsaved{engine.ManySamples}, 5), engine.NewSamples)
+	period := append(slices.Repeat([]engine.Unsaved{engine.ManySamples}, served.QuietPasses/checkpointPasses-1), engine.NewSamples)
 	if want := slices.Repeat(period, 2); !slices.Equal(f.saves, want) {
 		t.Errorf("the checkpoints were asked for %v, want %v", f.saves, want)
 	}

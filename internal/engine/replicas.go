@@ -81,12 +81,15 @@ func (r *replica) followCPULimit(sample *sizing.Sample) {
 
 // weighRecent makes room for a live sample in the recent means. What a container uses while it starts says nothing of its limit.
 func (r *replica) weighRecent(s *settings.Settings, sample *sizing.Sample, minutes float32) {
-	starting := sample.Time.Sub(sample.Started) < sizing.Settles(s)
-	if limit := inMi(sample.Limit.Memory); starting || limit != r.limitMi {
+	age := sample.Time.Sub(sample.Started)
+	starting, restarted := age < sizing.Settles(s), age <= sample.Span // a gap in the samples may hide its start
+	if limit := inMi(sample.Limit.Memory); starting || restarted || limit != r.limitMi {
 		r.recent, r.recentMinutes, r.limitMi = [resource.Kinds]float32{}, 0, limit
 	}
-	if starting {
+	if starting || restarted {
 		r.highest = 0
+	}
+	if starting {
 		return
 	}
 	if sizing.ValidMemory(sample.Memory) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -187,6 +188,57 @@ func TestHeapThatAdmissionWouldKeepSmallGetsItsRequestBack(t *testing.T) {
 		same(t, "the limit that it starts with", l.Pods[i].Containers[0].Limit.Memory, 4096*mi)
 	}
 	same(t, "the pods to evict", l.result.Evict, nil)
+}
+
+// withSqueezedHeap has a JVM that uses 60% of a lower limit that it starts with, and then so many millicores.
+func withSqueezedHeap(t *testing.T, millicores int64) *labelled {
+	l, startLimits := newLabelled(t, "", app("1/4Gi", "/4Gi")), map[string]int64{}
+	l.usage = func(p *kuberules.Pod, c *kuberules.Container) resource.Amounts {
+		run := fmt.Sprint(p.Name, c.Started)
+		startLimits[run] = cmp.Or(startLimits[run], c.ActualLimit.Memory)
+		if startLimits[run] < 1024*mi {
+			return resource.Amounts{CPU: millicores, Memory: startLimits[run] * 6 / 10}
+		}
+		return amounts("200m/500Mi")
+	}
+	return l
+}
+
+func TestHeapThatWorksInLessIsNotSqueezedAgain(t *testing.T) {
+	l := withSqueezedHeap(t, 200).alone().lives(3*day).has("app", "200m/600Mi 0/600Mi")
+	l.Pods[0].Containers[0].Started = l.Now
+	l.lives(day).restart()
+	l.lives(30*day).wantReason(RolledBack, "")
+	c := l.Pods[0].Containers[0]
+	same(t, "it keeps about the size that it started with", c.Request.Memory >= 600*mi && c.Limit.Memory < 700*mi, true)
+}
+
+func TestSqueezedHeapGetsItsLimitBackOnLessEvidenceThanAnEvictionTakes(t *testing.T) {
+	alone := withSqueezedHeap(t, 265).alone().lives(3 * day)
+	alone.Pods[0].Containers[0].Started = alone.Now
+	alone.lives(20*time.Minute).wantReason(RolledBack, "TrialFailed", "CPU usage rose")
+	same(t, "the pods to evict, with nothing to compare it with", alone.lives(2*time.Hour).result.Evict, nil)
+
+	l := withSqueezedHeap(t, 265).lives(3 * day)
+	l.Pods[1].Containers[0].Started = l.Now
+	same(t, "the pods to evict beside other replicas", l.lives(30*time.Minute).result.Evict, []string{l.Pods[1].Name})
+}
+
+func TestFailedTrialLastsWhileTheSmallHeapDoes(t *testing.T) {
+	l := withUnseenHeap(t).alone().lives(3 * day)
+	l.Pods[0].Containers[0].Started = l.Now
+	c := l.lives(40 * day).result.condition(RolledBack)
+	same(t, c.Message, strings.Contains(c.Message, "stays slow"), true)
+	same(t, "its limit", l.Pods[0].Containers[0].Limit.Memory, 4096*mi)
+}
+
+func TestUntriedLimitThatANewPodIsAdmittedWithWaitsUntilItHasSettled(t *testing.T) {
+	l := newLabelled(t, "100m/45Mi", app("1/512Mi", "/512Mi")).usersOwn()
+	l.inMode(vpav1.UpdateModeInitial)
+	l.lives(day).rollOut().act().has("app", "100m/100Mi 0/512Mi")
+	l.lives(12*time.Minute).has("app", "100m/100Mi 0/100Mi", "100m/100Mi 0/512Mi")
+	l.lives(2*time.Hour).has("app", "100m/100Mi 0/100Mi")
+	l.rollOut().act().has("app", "100m/100Mi 0/100Mi")
 }
 
 func TestLowerLimitOnItsWayWarnsOfNoEviction(t *testing.T) {

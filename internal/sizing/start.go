@@ -85,7 +85,7 @@ func (t *limitTrial) watchStart(s *settings.Settings, h *History, on *Subject) (
 		t.fail(now, on.Limit, NoLimit)
 		return true
 	case watched >= min(trialLasts, s.WarmUpSeconds):
-		t.expectPeak(h)
+		t.expectPeak()
 		t.noteShape(h, on)
 		lasts := min(startWatched, s.WarmUpSeconds)
 		if t.shaped.value == on.Limit {
@@ -99,11 +99,9 @@ func (t *limitTrial) watchStart(s *settings.Settings, h *History, on *Subject) (
 }
 
 // expectPeak goes on to watch a container past its first hour, since a heap may be too small only at the peak of its load.
-func (t *limitTrial) expectPeak(h *History) {
-	if !t.awaitsPeak {
-		peak := h.cpu.histogram.Quantile(0.99)
-		t.awaitsPeak, t.busiest, t.mostCPU = true, resource.Ceil(peak), resource.Ceil(max(peak*slowedBy, peak+leastSlowed))
-	}
+func (t *limitTrial) expectPeak() {
+	peak := float64(t.peakCPU)
+	t.awaitsPeak, t.busiest, t.mostCPU = true, t.peakCPU, resource.Ceil(max(peak*slowedBy, peak+leastSlowed))
 }
 
 // passStart ends the watch. A limit below that of the start has not seen one, and so needs a trial again.
@@ -169,10 +167,7 @@ func (t *limitTrial) staysSlow(s *settings.Settings, h *History, on *Subject) (h
 
 // suspectHeap notes that a subject with nothing to compare it with uses more CPU than at its peak, and less memory.
 func (t *limitTrial) suspectHeap(h *History, on *Subject) (harmed bool) {
-	peak := float64(t.busiest)
-	if !t.awaitsPeak {
-		peak = h.cpu.histogram.Quantile(0.99)
-	}
+	peak := float64(t.peakCPU)
 	harmed = on.OthersCPU.High == 0 && on.standsStill() && t.squeezed(h, on) && on.usesOver(peak, overPeak)
 	if harmed {
 		t.note(CPURose, peak, on.Millicores)

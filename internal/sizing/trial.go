@@ -73,8 +73,8 @@ type limitTrial struct {
 	start      int64 // of the container that is judged for that
 	awaitsPeak bool  // it has passed its first hour
 	slowSince  int64 // it has shown a small heap from then on, although it has its limit back
-	// peakBytes is the highest working set that was usual when the trial began.
-	peakBytes int64
+	// peakBytes is the highest working set that was usual when the trial began, and peakCPU the highest CPU usage before the start that is judged.
+	peakBytes, peakCPU int64
 	// shaped is the limit by which a container has sized itself, so that its working set no longer shows what it needs.
 	shaped mark
 	// The container on trial is expected to use from leastCPU to mostCPU millicores. Just before, the replicas used from idlest to busiest.
@@ -212,7 +212,7 @@ func (t *limitTrial) expect(h *History, before Range) {
 		before = Range{Low: quantile(0.05), High: quantile(0.95)}
 	}
 	rise, fall := max(slowedBy, quantile(0.99)/quantile(0.5)), max(slowedBy, quantile(0.5)/quantile(0.01))
-	t.awaitsPeak = false
+	t.awaitsPeak, t.peakCPU = false, resource.Ceil(quantile(0.99))
 	t.idlest, t.leastCPU = resource.Ceil(before.Low), int64(max(min(before.Low/fall, before.Low-leastSlowed), 0))
 	if h.cpu.clock.now()-h.cpu.clock.first() < settlesAfter { // all that is known is a start, after which CPU usage falls anyway
 		t.leastCPU = 0
@@ -279,4 +279,5 @@ func (t *limitTrial) fields(m *message) {
 	m.mark(19, &t.shaped)
 	m.time(20, &t.renewed)
 	m.time(21, &t.slowSince)
+	m.amount(22, &t.peakCPU)
 }

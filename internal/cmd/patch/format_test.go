@@ -27,7 +27,7 @@ func size(requests, limits string) sizing.Size {
 }
 
 func planOf(kind, namespace, name string) *Plan {
-	return &Plan{fleet: &fleet.Fleet{Scope: fleet.Scope{Namespace: namespace}}, Changes: []Change{{
+	return &Plan{fleet: fleet.Fleet{Scope: fleet.Scope{Namespace: namespace}}, Changes: []Change{{
 		Ref:      Ref{TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: kind}, Namespace: namespace, Name: name},
 		template: []string{"spec", "jobTemplate", "spec", "template"},
 		order:    map[string][]string{"containers": {"app"}, "initContainers": {"routes", "proxy", "migrate"}},

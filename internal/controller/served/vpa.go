@@ -22,7 +22,7 @@ const (
 	// RequestTimeout is how long a request about one object may take.
 	RequestTimeout = 30 * time.Second
 	// QuietPasses is how many passes apart samples are saved that have changed nothing.
-	QuietPasses = 120
+	QuietPasses = 180
 )
 
 // VPA is a VerticalPodAutoscaler that this recommender serves. Its lock guards all that follows it,
