@@ -1,5 +1,5 @@
 // Command scenarios runs seeded 30-day scenarios in a closed loop, and fails unless rightsizer keeps its promises in them.
-// docs/scenarios.md describes the method.
+// docs/testing.md describes the method.
 package main
 
 import (

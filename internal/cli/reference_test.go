@@ -20,7 +20,8 @@ The recommender takes every flag of the upstream recommender 1.8.1; [migration.m
 repeated flag the last wins, and underscores count as dashes. A bad value stops start-up, with exit status 2 and one
 message that lists every error.
 
-The flags of the sizing rule are in [settings.md](settings.md), since each is also an annotation.
+The flags of the sizing rule are in [settings.md](settings.md), since each is also an annotation. Logging takes klog's flags, such as ` + "`-v`" + `.
+` + "`rightsizer help COMMAND`" + ` lists a command's flags, and those that read a cluster take kubectl's too.
 `
 
 // flagRows describes the flags of some groups, each as a row of a table without its end.
@@ -53,47 +54,9 @@ func TestFlagReference(t *testing.T) {
 	root := newRootCommand(false)
 	section("The recommender", flagRows(root.Flags(), own))
 
-	// A flag stands once, under all the commands that have it in that form.
-	var rows, titles []string
-	commands, rowsOf := map[string][]string{}, map[string][]string{}
-	for _, command := range root.Commands() {
-		for _, row := range flagRows(command.Flags(), own) {
-			if commands[row] == nil {
-				rows = append(rows, row)
-			}
-			commands[row] = append(commands[row], "`"+command.Name()+"`")
-		}
-	}
-	var common []string
-	for _, row := range rows {
-		title := strings.Join(commands[row], ", ")
-		if len(commands[row]) > 1 {
-			common = append(common, row+" For "+title+".")
-			continue
-		}
-		titles, rowsOf[title] = append(titles, title), append(rowsOf[title], row)
-	}
-	section("Several commands", common)
-	for _, title := range slices.Compact(titles) {
-		section(title, rowsOf[title])
-	}
-
 	shared := pflag.NewFlagSet("", pflag.ContinueOnError)
 	addPrometheusFlags(shared)
-	addKubeFlags(shared)
 	section("Prometheus, for the recommender and the commands that load history", flagRows(shared, in(prometheusGroup)))
-	names := func(fs *pflag.FlagSet, group string) string {
-		var all []string
-		fs.VisitAll(func(f *pflag.Flag) {
-			if groupOf(f) == group {
-				all = append(all, "`--"+f.Name+"`")
-			}
-		})
-		return strings.Join(all, ", ")
-	}
-	fmt.Fprintf(&page, "\n## The cluster and logging\n\nThe commands that read a cluster have kubectl's flags: %s.\n", names(shared, clusterGroup))
-	fmt.Fprintf(&page, "\nThe recommender has klog's: %s.\n", names(root.Flags(), loggingGroup))
-
 	const path = "../../docs/flags.md"
 	if goldentest.Updating() {
 		if err := os.WriteFile(path, []byte(page.String()), 0o644); err != nil {
