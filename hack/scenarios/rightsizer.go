@@ -179,7 +179,7 @@ func (r *rightsizer) failed(*container, *ending) {}
 func (r *rightsizer) look() *engine.Snapshot {
 	if r.snapshot == nil {
 		workload := r.cache.Workload(r.w.target())
-		r.snapshot = feed.Snapshot(&workload, r.rules, r.w.date())
+		r.snapshot = new(feed.Snapshot(&workload, r.rules, r.w.date()))
 		r.snapshot.MayResize, r.snapshot.Claims, r.snapshot.Room = r.permissions == ours, r.claims, &r.room
 		r.snapshot.Created, r.snapshot.SetsValues = r.createsVPA(), r.createsVPA()
 		r.seemsStale = r.w.cgroupBug && slices.ContainsFunc(workload.Pods, func(p *kuberules.Pod) bool { return p.StaleLimit() != 0 })

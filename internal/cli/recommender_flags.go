@@ -85,9 +85,9 @@ func addRecommenderFlags(fs *pflag.FlagSet) *recommenderFlags {
 
 	end = group(fs, clusterGroup)
 	fs.StringVar(&f.kubeconfig, "kubeconfig", "", "Path of a kubeconfig file. Needed outside a cluster.")
-	fs.Float64Var(&f.qps, "kube-api-qps", 100,
+	fs.Float64Var(&f.qps, "kube-api-qps", 150,
 		"Writes a second to the API server; negative for no limit. Reads and responses to OOM kills each have their own limit of this size.")
-	fs.Float64Var(&f.burst, "kube-api-burst", 200, "Requests that may go out at once before --kube-api-qps applies.")
+	fs.Float64Var(&f.burst, "kube-api-burst", 300, "Requests that may go out at once before --kube-api-qps applies.")
 	fs.IntVar(&c.Workers, "update-worker-count", 10, "Writes that may be under way at once.")
 	end()
 

@@ -103,7 +103,7 @@ type Controller struct {
 	Config
 	rules  *kuberules.Cluster // set before any VPA is opened
 	claims engine.Claims
-	rooms  sync.Pool // of *engine.Room
+	rooms  sync.Pool // of *room
 	// abandoned holds a stand-in *served.VPA for each kuberules.Ref that has lost its own.
 	abandoned sync.Map
 

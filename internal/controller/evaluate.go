@@ -20,7 +20,14 @@ import (
 	"github.com/rightsizer/rightsizer/internal/standing"
 )
 
-func (c *Controller) snapshot(v *served.VPA, w *cluster.Workload) *engine.Snapshot {
+// room is the memory that one VPA after another is evaluated in. Nothing may point into it afterwards.
+type room struct {
+	engine   engine.Room
+	workload cluster.Workload
+	snapshot engine.Snapshot
+}
+
+func (c *Controller) snapshot(v *served.VPA, w *cluster.Workload) engine.Snapshot {
 	s := feed.Snapshot(w, c.rules, c.Clock.Now())
 	s.Claims, s.Loading = &c.claims, c.Backfill != nil && c.Backfill.Loading(v)
 	s.Created, s.Preferred = v.Created, engine.Preferred(v.Engine.VPA(), c.VPAs.Rivals(v))
@@ -34,20 +41,24 @@ func (c *Controller) snapshot(v *served.VPA, w *cluster.Workload) *engine.Snapsh
 // evaluate works out the status of a VPA, whose lock must be held, and queues whatever
 // has to be written. urgent says that a failed container is waiting for it.
 func (c *Controller) evaluate(v *served.VPA, urgent bool) {
-	c.evaluateWorkload(v, new(c.Workloads.Workload(v.Target)), urgent)
+	c.evaluateWorkload(v, c.Workloads.Workload(v.Target), urgent)
 }
 
-func (c *Controller) evaluateWorkload(v *served.VPA, w *cluster.Workload, urgent bool) {
+func (c *Controller) evaluateWorkload(v *served.VPA, workload cluster.Workload, urgent bool) {
+	r, _ := c.rooms.Get().(*room)
+	if r == nil {
+		r = &room{}
+	}
+	defer c.rooms.Put(r)
+	r.workload = workload
+	w, s := &r.workload, &r.snapshot
 	if w.OwnerUnknown {
 		c.lookups.Add(lookup{kind: ownerLookup, vpa: v})
 	}
 	result := engine.Result{Status: v.Found.Containers} // which a VPA that cannot be read keeps
 	if v.SpecProblem == "" {
-		s := c.snapshot(v, w)
-		if s.Room, _ = c.rooms.Get().(*engine.Room); s.Room == nil {
-			s.Room = &engine.Room{}
-		}
-		defer c.rooms.Put(s.Room)
+		*s = c.snapshot(v, w)
+		s.Room = &r.engine
 		result = v.Engine.Advance(s)
 		v.Freed = standing.Freed(v.Engine.VPA(), c.VPAs.Rivals(v), s)
 	}

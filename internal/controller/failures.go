@@ -36,7 +36,7 @@ func (c *Controller) containerFailed(owner kuberules.Ref, failure kuberules.Fail
 // Its histories know the ones that they have.
 func (c *Controller) recountFailures(v *served.VPA) *cluster.Workload {
 	w := new(c.Workloads.Workload(v.Target))
-	c.counted(v, v.Engine.AddFailures(c.snapshot(v, w))...)
+	c.counted(v, v.Engine.AddFailures(new(c.snapshot(v, w)))...)
 	return w
 }
 

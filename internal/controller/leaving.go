@@ -45,7 +45,7 @@ func (c *Controller) restoreAbandoned() {
 			}
 			var resizes []engine.Resize
 			if c.mayResize() && !c.ownerHasVPA(v.Target) {
-				resizes = v.Engine.Leave(feed.Snapshot(&w, c.rules, c.Clock.Now()))
+				resizes = v.Engine.Leave(new(feed.Snapshot(&w, c.rules, c.Clock.Now())))
 			}
 			c.queueResizes(v, resizes)
 		})

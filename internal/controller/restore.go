@@ -74,13 +74,13 @@ func (c *Controller) Reload(ctx context.Context, v *served.VPA) error {
 func (c *Controller) open(v *served.VPA) {
 	if !v.Opened {
 		v.Opened = true
-		c.counted(v, v.Engine.Resume(v.Found.Containers, c.snapshot(v, new(c.Workloads.Workload(v.Target))))...)
+		c.counted(v, v.Engine.Resume(v.Found.Containers, new(c.snapshot(v, new(c.Workloads.Workload(v.Target)))))...)
 	}
 }
 
 // Refresh evaluates a VPA whose histories were changed from outside the loop, and saves them if asked. Its lock must be held.
 func (c *Controller) Refresh(v *served.VPA, save bool) {
-	c.evaluateWorkload(v, c.recountFailures(v), false)
+	c.evaluateWorkload(v, *c.recountFailures(v), false)
 	if save {
 		c.Writer.Save(v, engine.NewSamples)
 	}

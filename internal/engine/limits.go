@@ -44,11 +44,15 @@ func (z *podResizer) shapeLimits(c *candidate) (sizing.Size, ResizeCause) {
 	return size, Limits
 }
 
+// admittedWithin reports whether the pod has its size from admission, and has run for less than a time.
+func (z *podResizer) admittedWithin(c *candidate, age time.Duration) bool {
+	return z.pod.SizedByVPA && (z.pod.Started.IsZero() || c.member.record.LastSample().Sub(z.pod.Started) < age)
+}
+
 // wasCutAtAdmission reports whether a new pod's memory request was cut to its declared limit, and the rest needs no room that it lacks.
 func (z *podResizer) wasCutAtAdmission(c *candidate) bool {
 	limit, target := c.declared.Limit.Memory, c.member.Target.Memory
-	young := z.pod.Started.IsZero() || c.member.record.LastSample().Sub(z.pod.Started) < youngFor
-	if !young || !z.pod.SizedByVPA || !z.inPlace() || target <= limit || c.held.Request.Memory != limit || c.held.Limit.Memory != limit {
+	if !z.admittedWithin(c, youngFor) || !z.inPlace() || target <= limit || c.held.Request.Memory != limit || c.held.Limit.Memory != limit {
 		return false
 	}
 	free, bounded := z.Cluster.Free(z.pod.Node)
@@ -107,9 +111,6 @@ func (z *podResizer) memoryLimits(c *candidate) (least, most int64) {
 		}
 		most = max(cmp.Or(most, sizing.NoLimit), m.Need.Size.Limit.Memory)
 		least = m.Need.Steps.Find(memory, sizing.LimitTried).Value
-		if m.Need.Trial.Harm != 0 {
-			least = min(m.Need.Trial.Least, c.declared.Limit.Memory)
-		}
 		if z.skippedTrial(c) {
 			least = max(least, min(cmp.Or(m.Need.Trial.Accepted, sizing.NoLimit), c.declared.Limit.Memory))
 		}
@@ -124,9 +125,9 @@ func (z *podResizer) memoryLimits(c *candidate) (least, most int64) {
 // skippedTrial reports whether a new pod was admitted with a memory limit that has not been tried. It gets that limit only once it has
 // settled, since a kubelet can refuse a limit only for the file cache that is there.
 func (z *podResizer) skippedTrial(c *candidate) bool {
-	m := c.member
-	settling := z.pod.Started.IsZero() || m.record.LastSample().Sub(z.pod.Started) < sizing.Settles(m.settings)
-	return settling && sizing.Settles(m.settings) > 0 && z.pod.SizedByVPA && !z.runsToEnd() && m.Need.Trial.Needs(c.held.Limit.Memory, c.declared.Limit.Memory)
+	settles := sizing.Settles(c.member.settings)
+	untried := c.member.Need.Trial.Needs(c.held.Limit.Memory, c.declared.Limit.Memory)
+	return untried && settles > 0 && z.admittedWithin(c, settles) && !z.runsToEnd()
 }
 
 // raisedLimit returns what to write for a memory limit that must be higher.
@@ -178,7 +179,7 @@ func (z *podResizer) mayTrim(c *candidate, memory int64) bool {
 	switch {
 	case z.Revision != 0 && z.pod.Revision != z.Revision: // its own template is unknown
 		return false
-	case z.undone(c), z.pod.SizedByVPA && m.record.LastSample().Sub(z.pod.Started) < youngFor, z.pod.Started.IsZero():
+	case z.undone(c), z.admittedWithin(c, youngFor), z.pod.Started.IsZero():
 		return true
 	}
 	braked := pinned(m.settings) || m.Need.Steps.Find(resource.Memory, sizing.ShrinkWindow).Value > 0

@@ -65,6 +65,7 @@ type Snapshot struct {
 
 // Room holds what is over half of the garbage of an evaluation, so that a pass over many workloads can reuse it. The zero value is ready.
 type Room struct {
+	workload   workload
 	members    []member
 	containers []Container
 	diagnosed  []diagnose.Container

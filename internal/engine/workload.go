@@ -46,11 +46,13 @@ type workload struct {
 }
 
 func newWorkload(e *Engine, in *Snapshot, advance bool) *workload {
-	w := &workload{Snapshot: in, engine: e, VPA: e.sizedAs(), advance: advance, replicas: in.Replicas, live: in.Pods}
-	w.mode, w.hpas = kuberules.Mode(w.VPA), in.hpas(e.vpa)
-	if w.room = in.Room; w.room == nil || !advance {
-		w.room = &Room{}
+	room := in.Room
+	if room == nil || !advance {
+		room = &Room{}
 	}
+	w := &room.workload
+	*w = workload{Snapshot: in, engine: e, VPA: e.sizedAs(), advance: advance, room: room, replicas: in.Replicas, live: in.Pods}
+	w.mode, w.hpas = kuberules.Mode(w.VPA), in.hpas(e.vpa)
 	w.limits, _ = in.Cluster.LimitRange(e.vpa.Namespace)
 	w.quotas = in.Cluster.Quotas(e.vpa.Namespace)
 	w.template = w.limits.Defaulted(in.Template)

@@ -178,7 +178,7 @@ func (r *Reader) snapshot(w *cluster.Workload, now time.Time) *engine.Snapshot {
 			}
 		}
 	}
-	snapshot := feed.Snapshot(w, r.Cluster, now)
+	snapshot := new(feed.Snapshot(w, r.Cluster, now))
 	snapshot.Claims = r.claims
 	return snapshot
 }

@@ -184,8 +184,8 @@ func (h *History) addRatioLimit(s *settings.Settings, p *Present, n *Need) {
 		n.add(h.wholeNeed(s))
 	}
 	h.addTiedFloors(s, p, n, memory)
-	// The request has fallen already, so another trial would free nothing.
-	if failed := h.FailedTrial(); failed.Harm != 0 && !p.Manifest && !h.trial.sizedAtStart {
+	// Unless the request went back too, another trial would free nothing, and so this floor stays.
+	if failed := h.FailedTrial(); failed.Harm != 0 && !p.Manifest && (n.Trial.Harm != 0 || !h.trial.sizedAtStart) {
 		n.add(Bound{Reason: LimitTried, Resource: memory, Value: min(failed.Least, declared)})
 	}
 }

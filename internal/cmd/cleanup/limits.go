@@ -120,7 +120,7 @@ func (r *restorer) resizes(w *cluster.Workload, rules *kuberules.Cluster, now ti
 	if r.engines[w.Ref] == nil {
 		r.engines[w.Ref] = engine.New(r.options, engine.DefaultVPA(w.Ref, vpav1.UpdateModeOff))
 	}
-	return r.engines[w.Ref].Leave(feed.Snapshot(w, rules, now))
+	return r.engines[w.Ref].Leave(new(feed.Snapshot(w, rules, now)))
 }
 
 // send makes the writes. One that is refused is a warning, since trying again would not help.

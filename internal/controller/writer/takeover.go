@@ -8,7 +8,7 @@ import (
 )
 
 // announcedTakeovers is how many VPAs get an event and a checkpoint at once for the first target that replaces upstream's.
-const announcedTakeovers = 100
+const announcedTakeovers = 50
 
 // paceTakeover keeps the takeover of a large fleet to one write for each VPA, that of its status. The first move is in the
 // log and the journal, and the checkpoint waits for its turn: if it is lost, upstream's gives the same target again.

@@ -15,8 +15,8 @@ import (
 )
 
 // Snapshot describes a workload. rules may be nil.
-func Snapshot(w *cluster.Workload, rules *kuberules.Cluster, now time.Time) *engine.Snapshot {
-	s := &engine.Snapshot{
+func Snapshot(w *cluster.Workload, rules *kuberules.Cluster, now time.Time) engine.Snapshot {
+	s := engine.Snapshot{
 		Kind: w.Ref.Kind, Pods: w.Pods, Template: w.Template(), Replicas: w.Replicas(), Failures: w.Failures,
 		Declared: w.Declared, Revision: w.Revision, Selected: w.Selected, Cluster: rules, Now: now,
 		Unfollowed: w.Unfollowed, Runs: w.Runs, HPAs: w.HPAs(rules), Reach: w.Reach, RefusedShrink: w.RefusedShrink,
