@@ -21,7 +21,7 @@ const (
 )
 
 // Snapshots is feed.Snapshot, which only an external test can import.
-var Snapshots func(*cluster.Workload, *kuberules.Cluster, time.Time) *Snapshot
+var Snapshots func(*cluster.Workload, *kuberules.Cluster, time.Time) Snapshot
 
 // replay feeds an engine with default flags what a real kubelet reported, as the recommender would.
 type replay struct {
@@ -76,7 +76,7 @@ func (r *replay) skipTo(clock string) *replay {
 
 func (r *replay) evaluate(now time.Time) *replay {
 	w := r.cache.Workload(r.target)
-	s := Snapshots(&w, r.rules, now)
+	s := new(Snapshots(&w, r.rules, now))
 	r.engine.AddFailures(s)
 	r.now, r.result = now, r.engine.Advance(s)
 	return r

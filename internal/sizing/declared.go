@@ -25,8 +25,16 @@ func (d Declared) Size() resource.Amounts { return d.Limit.Or(d.Request) }
 
 // raisedAlone reports whether a memory limit is above the declared one, and its request has not brought it there.
 func (d Declared) raisedAlone(request, limit int64) bool {
-	ratio := float64(d.Limit.Memory) / float64(max(d.Request.Memory, 1))
-	return d.Limit.Memory > 0 && limit > d.Limit.Memory && limit > scale(request, ratio*sameSize)
+	return d.Limit.Memory > 0 && limit > d.Limit.Memory && limit > scale(request, d.memoryRatio()*sameSize)
+}
+
+// trimmed reports whether a memory limit is above the declared one, and below where its request would bring it.
+func (d Declared) trimmed(request, limit int64) bool {
+	return d.Limit.Memory > 0 && limit > d.Limit.Memory && limit < scale(request, d.memoryRatio()/sameSize)
+}
+
+func (d Declared) memoryRatio() float64 {
+	return float64(d.Limit.Memory) / float64(max(d.Request.Memory, 1))
 }
 
 // Declare takes in the template's resources. They stand until the next call, also across a restart.

@@ -209,7 +209,9 @@ func (h *History) KillLevel(s *settings.Settings, kill Failure) int64 {
 		usage = h.UsualMemory()
 	}
 	level := max(request, usage)
-	if limit > 0 && (limit == request || usage > limit/2 || h.declared.raisedAlone(request, limit)) {
+	// A start is over before any sample, so the usual usage says nothing of it. A limit that was cut to the need is then the likelier cause.
+	atStart := kill.LastUsage == 0 && unix(kill.Time)-unix(kill.Started) < startsWithin && h.declared.trimmed(request, limit)
+	if limit > 0 && (limit == request || usage > limit/2 || atStart || h.declared.raisedAlone(request, limit)) {
 		level = limit
 	}
 	if level > 0 {

@@ -64,6 +64,10 @@ func TestKillAtALimitThatWasRaisedAloneCountsAtThatLimit(t *testing.T) {
 	m.h.Declare(memory(100*mi), memory(400*mi))
 	equal(t, "raised alone", m.h.KillLevel(m.s, Failure{Request: memory(100 * mi), Limit: memory(800 * mi)}), 800*mi)
 	equal(t, "raised with its request", m.h.KillLevel(m.s, Failure{Request: memory(200 * mi), Limit: memory(800 * mi)}), 200*mi)
+	trimmed := Failure{Request: memory(1000 * mi), Limit: memory(3000 * mi), Started: time.Unix(1e9, 0), Time: time.Unix(1e9+15, 0)}
+	equal(t, "trimmed, in its start", m.h.KillLevel(m.s, trimmed), 3000*mi)
+	trimmed.Time = trimmed.Started.Add(time.Hour)
+	equal(t, "trimmed, and later far below it", m.h.KillLevel(m.s, trimmed), 1000*mi)
 }
 
 func TestReplicasKilledTogetherAreNoRetry(t *testing.T) {
