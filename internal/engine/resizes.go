@@ -82,7 +82,7 @@ var resizeReasons = map[ResizeCause]string{
 	ExcessLimit:    "the updater multiplied a limit that was given back",
 	NoRoom:         "no node has taken the pod at its earlier target",
 	Limits:         "its limits are to follow the setting limits",
-	LimitLowered:   "its memory limit is to equal its request",
+	LimitLowered:   "its memory limit is to follow its request",
 	Sidecar:        "upstream does not size sidecars",
 	Undo:           "the workload is pinned at its declared size",
 	Leaving:        "no VPA sizes the pod any longer",

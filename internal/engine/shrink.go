@@ -6,5 +6,5 @@ import "time"
 const shrinkPause = time.Hour
 
 func (w *workload) shrinkPaused() bool {
-	return w.RefusedShrink != nil && w.Now.Sub(w.RefusedShrink.Time) < shrinkPause && w.inPlace()
+	return w.RefusedShrink != nil && w.Now.Sub(w.RefusedShrink.Time) < shrinkPause && w.applies()
 }

@@ -277,6 +277,13 @@ func TestHiddenCacheIsKeptAlsoInLaterPods(t *testing.T) {
 	tied.lives(day).rollOut().has("app", "200m/512Mi 200m/512Mi")
 }
 
+func TestRefusalCountsWhereOnlyRightsizerResizes(t *testing.T) {
+	l := newLabelled(t, "100m/45Mi", app("1/512Mi", "/512Mi")).usersOwn()
+	l.inMode(vpav1.UpdateModeInitial)
+	l.lives(day).rollOut().act().refuse()
+	l.quiet(1, func() { l.lives(day).has("app", "100m/100Mi 0/512Mi") })
+}
+
 func TestStreamerFreesItsRequestAndGetsNoMoreThanItsTemplate(t *testing.T) {
 	for _, created := range []bool{true, false} {
 		l := newLabelled(t, "100m/4Mi", app("1/1Gi", "/1Gi"))

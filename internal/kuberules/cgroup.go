@@ -112,6 +112,10 @@ func (p *Pod) Follow(before *Pod, object *corev1.Pod) {
 			t.cgroupLimit = before.CgroupLimit()
 		}
 	}
+	// A write to a pod that waits for a node can arrive just after a kubelet has made its cgroup.
+	if t.cgroupLimit == 0 && before.Phase == corev1.PodPending && p.Node != "" {
+		t.cgroupLimit = before.CgroupLimit()
+	}
 	if t.cgroupLimit == 0 || t.cgroupLimit == p.CgroupLimit() {
 		t.cgroupLimit = p.suspectCgroup(object)
 	}

@@ -64,6 +64,23 @@ func TestStaleCgroupIsFoundAfterARestartAtAnyMoment(t *testing.T) {
 	}
 }
 
+func TestResizeOfAPendingPodReachesTheCgroupOnlyBeforeItHasANode(t *testing.T) {
+	state := func(phase corev1.PodPhase, node, limit string) podtest.Update {
+		pod := podtest.Pod(podtest.Container("app", "", limit))
+		pod.Status, pod.Spec.NodeName = corev1.PodStatus{Phase: phase}, node
+		return podtest.Update{Pod: pod}
+	}
+	admitted, running := state(corev1.PodPending, "", "/100Mi"), state(corev1.PodRunning, "node", "/1Gi")
+	check := func(name string, want []int64, between ...podtest.Update) {
+		updates := slices.Concat([]podtest.Update{admitted}, between, []podtest.Update{running})
+		if got := staleLimits(updates, func(*corev1.Pod) {}); !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", name, got, want)
+		}
+	}
+	check("before", []int64{0}, state(corev1.PodPending, "", "/1Gi"), state(corev1.PodPending, "node", "/1Gi"))
+	check("after", []int64{0, 100}, state(corev1.PodPending, "node", "/100Mi"), state(corev1.PodPending, "node", "/1Gi"))
+}
+
 func TestRestartForAResizeReachesTheCgroup(t *testing.T) {
 	at := func(second int64) metav1.Time { return metav1.Unix(1e9+second, 0) }
 	pod := podtest.Pod(podtest.Container("app", "", "/200Mi"))
