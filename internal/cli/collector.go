@@ -11,7 +11,7 @@ import (
 // A command decodes many times what it keeps, and most of a collection's cost is in what is kept. So the heap
 // may grow to five times that, but beyond roomyMemory only by a quarter.
 const (
-	roomyMemory = 200 << 20
+	roomyMemory = 206 << 20
 	mostGrowth  = 400 // percent
 	// runtimeMemory is for what the limit counts beside the heap, such as the gaps in it.
 	runtimeMemory = 32 << 20
@@ -19,6 +19,7 @@ const (
 
 // paceCollector sets the collector's pace, unless the user has.
 var paceCollector = sync.OnceFunc(func() {
+	runtime.MemProfileRate = 0 // no command serves a profile
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetGCPercent(mostGrowth)
 		followLiveHeap()

@@ -28,6 +28,18 @@ const (
 type Plan struct {
 	Result // as in that mode
 	Pods   []PodPlan
+
+	workload *workload
+}
+
+// Claim takes the room that the plan needs in quotas and on nodes, so that later workloads with the same Claims share the rest.
+func (p *Plan) Claim() {
+	if w := p.workload; w.Claims != nil {
+		w.Claims.mu.Lock()
+		defer w.Claims.mu.Unlock()
+		w.claim()
+		w.claimNodes()
+	}
 }
 
 // PodPlan is what a mode would do to one pod.
@@ -53,7 +65,7 @@ func (e *Engine) Plan(s *Snapshot, mode vpav1.UpdateMode) Plan {
 	w := newWorkload(engine.scratch(&asIf), &asIf, false)
 	w.room = cmp.Or(s.Room, w.room)
 	w.settle()
-	plan := Plan{Result: w.result()}
+	plan := Plan{Result: w.result(), workload: w}
 	for _, pod := range w.live {
 		plan.Pods = append(plan.Pods, w.planPod(pod))
 	}

@@ -53,6 +53,7 @@ func (e *effect) warn(text, command string) {
 func (r *run) predict(v *load.VPA, withoutVPA bool, now time.Time) *effect {
 	s, e := r.scope, &effect{vpa: v, withoutVPA: withoutVPA}
 	vpa, published, snapshot := v.VerticalPodAutoscaler, v.Published, s.Snapshot(v, now)
+	snapshot.Room = &r.room
 	if withoutVPA {
 		vpa, published = engine.DefaultVPA(v.Ref(), vpav1.UpdateModeOff), nil
 		vpa.Annotations = map[string]string{settings.PinAnnotation: string(r.pin)}

@@ -44,6 +44,7 @@ type run struct {
 	// forgotten says what a reset takes from each container.
 	forgotten map[*load.VPA]map[string]string
 	resizer   resizer
+	room      engine.Room // for one prediction after another
 }
 
 // Run carries out an action on a scope, and writes what it changed and what comes of it. It goes on past an object

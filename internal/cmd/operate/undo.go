@@ -35,7 +35,7 @@ func (r *run) predictUndo(e *effect, opened *engine.Opened, snapshot *engine.Sna
 	// The engine works out the resizes as it would for a recommender that may make them.
 	u.possible = sync.OnceValue(func() []engine.Resize {
 		allowed := *snapshot
-		allowed.MayResize = true
+		allowed.MayResize, allowed.Room = true, nil // the first plan is still in use
 		return opened.Plan(&allowed, mode).Resizes
 	})
 	for i := range plan.Pods {

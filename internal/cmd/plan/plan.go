@@ -83,7 +83,7 @@ func New(s *load.Scope, mode vpav1.UpdateMode, overrides map[string]string, now 
 	if err := s.PodsErr; err != nil {
 		return nil, err
 	}
-	var planRoom, claimRoom engine.Room
+	var room engine.Room
 	for v := range s.Each("Planning") {
 		if v.Err != nil {
 			p.fix(v, urgent, "InvalidVPA", "It cannot be read, and is left out of this plan: "+v.Err.Error()+".")
@@ -103,11 +103,10 @@ func New(s *load.Scope, mode vpav1.UpdateMode, overrides map[string]string, now 
 		if err != nil {
 			return nil, err
 		}
-		claiming := *snapshot
-		claiming.Room, claiming.StatusOnly, snapshot.Room = &claimRoom, true, &planRoom
+		snapshot.Room = &room
 		planned := opened.Plan(snapshot, mode)
 		snapshot.Room = nil
-		opened.Advance(&claiming)
+		planned.Claim()
 		p.add(v, snapshot, strings.EqualFold(label, string(mode)), &planned)
 		p.findFixes(v, snapshot, opened, &planned)
 	}
