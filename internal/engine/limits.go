@@ -222,8 +222,12 @@ func (z *podResizer) lowerTo(c *candidate) int64 {
 		return 0
 	}
 	settled := !c.Started.IsZero() && !c.Unready && m.record.LastSample().Sub(c.Started) >= sizing.Settles(m.settings)
-	// A limit that its usage is always close to would only be given back again.
-	tight := kuberules.IsNearLimit(m.history.UsualMemory(), limit)
+	// A limit that its usage is close to, always or just now, would only be refused or given back again.
+	used := m.history.UsualMemory()
+	if replica := m.record.replicas.find(ReplicaID(z.pod.Name)); replica != nil {
+		used = max(used, int64(replica.last[resource.Memory]))
+	}
+	tight := kuberules.IsNearLimit(used, limit)
 	if limit >= cmp.Or(c.held.Limit.Memory, sizing.NoLimit) || !settled || tight || z.updaterMoves(c, resource.Memory) || !z.mayLower(c) {
 		return 0
 	}

@@ -333,3 +333,11 @@ func BenchmarkSteadyPass(b *testing.B) {
 		})
 	}
 }
+
+func TestLimitIsNotLoweredToWhatAPodUsesAtTheMoment(t *testing.T) {
+	l := newLabelled(t, "100m/500Mi", app("1/4Gi", "/4Gi"))
+	l.annotate("memory-peak-guard=false")
+	l.lives(3*day).rollOut().lives(sizing.Settles(l.settings("app"))-2*time.Minute).has("app", "100m/600Mi 0/4Gi")
+	l.using("100m/700Mi").lives(5*time.Minute).has("app", "100m/600Mi 0/4Gi")
+	l.using("100m/500Mi").lives(2*time.Minute).has("app", "100m/600Mi 0/600Mi")
+}
