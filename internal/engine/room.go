@@ -39,15 +39,18 @@ func (w *workload) fitFreeRoom() {
 	if !bounded || w.runsToEnd() && room.Empty() {
 		return
 	}
-	if grown.Covers(g.Least) && room.Holds(grown) {
+	rooms := append([]kuberules.FreeRoom{room}, w.roomWithMissing(g)...)
+	if grown.Covers(g.Least) && !slices.ContainsFunc(rooms, func(room kuberules.FreeRoom) bool { return !room.Holds(grown) }) {
 		w.undercut(false)
 		g.Least = grown
 	}
 	w.freeRoom = &room
 	why := cause{reason: sizing.FreeRoom, detail: "the room that is free for all of its replicas on their nodes"}
 	most := g.Want
-	if !room.Holds(most) {
-		most = room.Largest(g.Least, g.Want)
+	for _, room := range rooms {
+		if !room.Holds(most) {
+			most = room.Largest(g.Least, most)
+		}
 	}
 	if g.Stays && w.next.Traits().HasVolume && w.placed() < int(w.replicas) && !w.failing() { // the node of a missing replica is unknown, so nothing rises meanwhile
 		most = most.Least(w.publishedRequest().Max(g.Least))
@@ -57,6 +60,18 @@ func (w *workload) fitFreeRoom() {
 			w.share(r, most.Get(r)-w.next.Traits().Overhead.Get(r), requests, why)
 		}
 	}
+}
+
+// roomWithMissing returns the room that also binds pods that grow where they are: that of all replicas, while some have no node and could find one.
+func (w *workload) roomWithMissing(g kuberules.Growth) []kuberules.FreeRoom {
+	if !g.Stays || w.placed() >= int(w.replicas) || w.nodesAreAdded() {
+		return nil
+	}
+	g.Stays = false
+	if room, bounded := w.Cluster.FreeRoom(&g); bounded && room.Holds(g.Least) {
+		return []kuberules.FreeRoom{room}
+	}
+	return nil
 }
 
 // keepRolloutRoom lets no growth above the declared size take the room that a rollout's surge has with that size.

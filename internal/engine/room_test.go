@@ -249,3 +249,11 @@ func TestAControllerThatCannotCreatePodsGoesBackToItsTemplate(t *testing.T) {
 	r.Now = r.Now.Add(podDue)
 	r.wantTarget("100m/1Gi").wantReason(Capped, "PodRefused")
 }
+
+func TestFailingPodsLeaveAMissingReplicaItsRoom(t *testing.T) {
+	r := newClosedLoop(t, app("1/4Gi", "/4Gi")).uses(500*mi, 48*time.Hour).wantTarget("100m/600Mi")
+	r.crowded("8/16Gi", "/10Gi")
+	r.fails(3, kuberules.Crash, 1)
+	r.Replicas = 3
+	same(t, "a third of the room", r.e.Advance(&r.Snapshot).Status[0].Target, amounts("1/2Gi"))
+}
