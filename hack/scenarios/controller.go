@@ -40,6 +40,7 @@ type replicaSet struct {
 	demand   []demand // of each program
 	template *kuberules.Pod
 	ended    []metav1.Object // a Job's earlier pods
+	failed   bool            // a Job has given up
 }
 
 // control does what the workload's owner and its controller do at the start of a minute.
@@ -136,8 +137,12 @@ func (w *world) startJob() {
 
 // retryJob replaces the pod of a Job that has failed, or gives up until the next run.
 func (w *world) retryJob(failed *container) {
-	if c := &w.controller; c.retries < backoffLimit {
-		failed.state, failed.next = retrying, w.now+min(firstRetry<<c.retries, longestRetry)
-		c.retries++
+	c := &w.controller
+	if c.retries == backoffLimit {
+		c.current.failed = true
+		w.reportSet(c.current)
+		return
 	}
+	failed.state, failed.next = retrying, w.now+min(firstRetry<<c.retries, longestRetry)
+	c.retries++
 }

@@ -134,7 +134,11 @@ func (w *world) reportSet(set *replicaSet) {
 	meta := objectMeta(set.name, w.target().Kind, workloadName)
 	if w.schedule > 0 {
 		meta.CreationTimestamp = metav1.NewTime(clock(set.released))
-		w.put(&batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Template: w.podTemplate(set)}})
+		job := &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Template: w.podTemplate(set)}}
+		if set.failed {
+			job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobFailed, Status: corev1.ConditionTrue}}
+		}
+		w.put(job)
 		return
 	}
 	meta.Annotations = map[string]string{"deployment.kubernetes.io/revision": strconv.Itoa(set.revision)}

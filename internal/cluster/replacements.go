@@ -15,6 +15,8 @@ const (
 	successorTimeout = 10 * time.Minute
 	// evictionsKept bounds the evictions of one workload that wait for a successor.
 	evictionsKept = 16
+	// longestJobBackOff is how long the Job controller waits at most before it replaces a failed pod.
+	longestJobBackOff = 10 * time.Minute
 )
 
 // replacements pairs a workload's evicted pods with the new pods that follow them.
@@ -130,12 +132,30 @@ func (c *Cache) reach(w *Workload, node *controller) kuberules.Reach {
 			reach.Rollout = cmp.Or(n.spec.strategy, reach.Rollout)
 			reach.OverQuota = reach.OverQuota || n.spec.rollout.overQuota
 		}
-		if n.spec != nil && n.spec.rollout.podless > 0 && len(n.pods) == 0 {
-			reach.Podless = time.Unix(n.spec.rollout.podless, 0)
+		if due := n.podDue(); !due.IsZero() {
+			reach.Podless = due
 		}
 		if n != node && w.Ref.Custom() && n.ref.IsRevision() && reach.Rollout == nil {
 			reach.Rollout = kuberules.OneByOne()
 		}
 	}
 	return reach
+}
+
+// podDue returns when a Job should have got its first pod, or the next after those that failed. It is zero if it needs none.
+func (n *controller) podDue() time.Time {
+	if n.spec == nil || n.spec.rollout.podless <= 0 {
+		return time.Time{}
+	}
+	times := []time.Time{time.Unix(n.spec.rollout.podless, 0)}
+	for _, p := range n.pods {
+		if p.Phase != corev1.PodFailed {
+			return time.Time{}
+		}
+		times = append(times, p.Started.Add(longestJobBackOff))
+		for _, failure := range p.failures {
+			times = append(times, failure.Time.Add(longestJobBackOff))
+		}
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
 }

@@ -203,3 +203,21 @@ func TestFirstStepOfARollout(t *testing.T) {
 		MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(0)),
 	}}, 1)
 }
+
+func TestJobIsDueAnotherPodOnceItsBackOffHasPassed(t *testing.T) {
+	e, job := newEvictions("1Gi"), named(kuberules.Job, "one")
+	meta := metav1.ObjectMeta{Namespace: "shop", Name: "one", CreationTimestamp: metav1.NewTime(killTime.Add(-time.Hour))}
+	e.Put(&batchv1.Job{ObjectMeta: meta, Status: batchv1.JobStatus{Failed: 1}})
+	pod := ownedPod("one-a", job)
+	killed := &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.NewTime(killTime)}
+	pod.Status.Phase = corev1.PodFailed
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: corev1.ContainerState{Terminated: killed}}}
+	e.Put(pod)
+	if got := e.Workload(job).Reach.Podless; !got.Equal(killTime.Add(longestJobBackOff)) {
+		t.Errorf("after the kill: got %v", got)
+	}
+	e.Put(ownedPod("one-b", job))
+	if got := e.Workload(job).Reach.Podless; !got.IsZero() {
+		t.Errorf("with another pod: got %v", got)
+	}
+}

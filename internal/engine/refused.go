@@ -21,6 +21,7 @@ type refusal struct {
 	refused []Published // the status at that time
 	// creatable is a size that a new pod can have, and share an equal part of what all replicas are known to be allowed.
 	creatable, share *kuberules.Pod
+	declared         resource.Amounts // the template's requests at that time
 	at               time.Time
 	lasts            time.Duration
 }
@@ -49,6 +50,9 @@ func (w *workload) takeBackRefusedGrowth() {
 		if !missing && last.share != last.creatable {
 			most = most.Max(w.smallestRequest(m))
 		}
+		if !last.declared.Covers(w.declaredRequest()) { // a release that asks for more is not held to what the one before could get
+			most = most.Max(m.Need.Declared.Request)
+		}
 		refused, _ := Find(last.refused, m.Name)
 		for r := range resource.Kinds {
 			if need := m.Uncapped.Get(r); need < refused.Target.Get(r) {
@@ -67,7 +71,9 @@ func (w *workload) noteRefusedPod(creatable *kuberules.Pod) {
 	if creatable == nil || last != nil && w.Now.Sub(last.at) < podDue {
 		return
 	}
-	next := &refusal{refused: w.engine.published, creatable: creatable, share: w.equalShare(creatable), at: w.Now, lasts: retryAfter}
+	next := &refusal{
+		refused: w.engine.published, creatable: creatable, share: w.equalShare(creatable), declared: w.declaredRequest(), at: w.Now, lasts: retryAfter,
+	}
 	if creatable == w.template { // what the replicas have now leaves no room for a rollout
 		next.share = creatable
 	}
@@ -96,22 +102,29 @@ func (w *workload) findRefusal() *kuberules.Pod {
 	killed := func(m member) bool {
 		return m.running && m.Need.KillLevel > 0 && m.Need.KillLevel >= m.Need.Declared.Size().Memory
 	}
-	blocked := w.lacksFirstPod() || w.Reach.OverQuota && !slices.ContainsFunc(w.members, killed)
+	blocked := w.jobLacksPod() || w.Reach.OverQuota && !slices.ContainsFunc(w.members, killed)
 	if blocked && w.template != nil && grows(w.template) {
 		return w.template
 	}
 	return nil
 }
 
+func (w *workload) declaredRequest() resource.Amounts {
+	if w.template == nil {
+		return resource.Amounts{}
+	}
+	return w.template.Request()
+}
+
 func (w *workload) awaitsPod() bool {
-	return w.lacksSuccessor() || w.lacksFirstPod() || w.Reach.OverQuota
+	return w.lacksSuccessor() || w.jobLacksPod() || w.Reach.OverQuota
 }
 
 func (w *workload) lacksSuccessor() bool {
 	return w.Reach.Unreplaced.Evicted != nil && !w.runsToEnd() && len(w.live) < int(w.replicas)
 }
 
-func (w *workload) lacksFirstPod() bool {
+func (w *workload) jobLacksPod() bool {
 	return !w.Reach.Podless.IsZero() && w.Now.Sub(w.Reach.Podless) >= podDue
 }
 

@@ -80,7 +80,7 @@ func (w *workload) keepRolloutRoom() {
 	if w.surge() == 0 || w.template == nil || g.Least.Max(w.template.Request()).Covers(g.Want) || w.nodesAreAdded() {
 		return
 	}
-	if w.limitNeedsRoom() && w.mostPodsFail() { // a rollout is worth less than a cure
+	if w.limitNeedsRoom() && w.mostPodsAreKilled() { // a rollout is worth less than a cure
 		return
 	}
 	g.Replicas += int(w.surge())
@@ -213,14 +213,14 @@ func (w *workload) isRecentKill(f kuberules.Failure) bool {
 	return f.Kind == kuberules.OOMKill && w.Now.Sub(f.Time) < reliefLasts
 }
 
-func (w *workload) mostPodsFail() bool {
+func (w *workload) mostPodsAreKilled() bool {
 	killed := map[string]bool{}
 	for _, f := range w.Failures {
 		killed[f.Pod] = killed[f.Pod] || w.isRecentKill(f)
 	}
 	failing := 0
 	for _, p := range w.live {
-		if killed[p.Name] || looping(p) {
+		if killed[p.Name] {
 			failing++
 		}
 	}

@@ -57,6 +57,13 @@ func TestGrowthLeavesARolloutTheRoomThatItHad(t *testing.T) {
 		killed.Failures = append(killed.Failures, kuberules.Failure{Pod: p.Name, Container: "app", Kind: kuberules.OOMKill, Time: killed.Now})
 	}
 	killed.wantTargets("1/2Gi")
+
+	crashing := rolling("/3584Mi")
+	crashing.MayResize = false
+	for _, p := range crashing.Pods {
+		p.Containers[0].Looping = true
+	}
+	crashing.wantTargets("1/1536Mi")
 }
 
 func TestADeferredResizeMakesNoRoom(t *testing.T) {
@@ -256,4 +263,12 @@ func TestFailingPodsLeaveAMissingReplicaItsRoom(t *testing.T) {
 	r.fails(3, kuberules.Crash, 1)
 	r.Replicas = 3
 	same(t, "a third of the room", r.e.Advance(&r.Snapshot).Status[0].Target, amounts("1/2Gi"))
+}
+
+func TestLargerReleaseIsNotHeldToAnEarlierRefusal(t *testing.T) {
+	r := newClosedLoop(t, app("100m/1Gi", "")).uses(2500*mi, 48*time.Hour).wantTarget("100m/3000Mi")
+	r.Reach.OverQuota = true
+	r.wantTarget("100m/1Gi").Reach.OverQuota = false
+	r.run(podtest.Pod(app("100m/2Gi", "")))
+	r.wantTarget("100m/2Gi")
 }

@@ -29,7 +29,7 @@ type Reach struct {
 	Uncounted bool
 	// OverQuota says that a ReplicaSet cannot create a pod, because a quota's CPU or memory would be exceeded.
 	OverQuota bool
-	// Podless is when a Job was created that has yet to get its first pod. It is zero if there is none.
+	// Podless is when a Job that has no running pod should have got one. It is zero if there is no such Job.
 	Podless time.Time
 	Replacements
 }
@@ -110,11 +110,11 @@ func OverQuota(set *appsv1.ReplicaSet) bool {
 	})
 }
 
-// Podless reports whether a Job should have had a pod, and has had none.
+// Podless reports whether a Job waits for its first pod, or for another after those that failed.
 func Podless(job *batchv1.Job) bool {
 	status := &job.Status
 	wanted := !ptr.Deref(job.Spec.Suspend, false) && ptr.Deref(job.Spec.Parallelism, 1) > 0 && len(status.Conditions) == 0
-	return wanted && status.Active+status.Succeeded+status.Failed == 0
+	return wanted && status.Active+status.Succeeded == 0
 }
 
 // Evicted reports whether a pod is being removed through the eviction API, as the updater does it.
