@@ -19,36 +19,43 @@ import (
 const declaredMemory, steadyMemory = 600 * sim.Mi, 120 * sim.Mi
 
 // shrinkSingleReplicas leaves each workload with one shrunk pod, which the updater skips. Every interval is at its default.
-func (f *fixture) shrinkSingleReplicas(names ...string) {
+// Its container uses the steady memory, takes the step start, and then does as it is told.
+func (f *fixture) shrinkSingleReplicas(steady int64, start string, names ...string) {
 	f.t.Helper()
 	f.allowResizes()
 	defaultMinReplicas := func(_ *appsv1.Deployment, vpa *vpav1.VerticalPodAutoscaler) { vpa.Spec.UpdatePolicy.MinReplicas = nil }
 	for _, name := range names {
-		script := node.Script("app", fmt.Sprint(declaredMemory), node.Use(steadyMemory), "follow")
+		script := node.Script("app", fmt.Sprint(declaredMemory), node.Use(steady), start, "follow")
 		f.deploy(name, vpav1.UpdateModeInPlaceOrRecreate, script, defaultMinReplicas)
 	}
-	inUse := func(c node.Cgroups) bool { return c.Current >= steadyMemory }
+	inUse := func(c node.Cgroups) bool { return c.Current >= steady }
 	for _, name := range names {
 		f.awaitCgroups(name, inUse)
 	}
 	f.recommender("--recommender-interval=1m", "--require-way-back", "--warm-up=0s", "--pod-recommendation-min-memory-mb=10")
 	f.updater("--updater-interval=1m")
 	for _, name := range names {
-		f.awaitTarget(name, steadyMemory, 2*steadyMemory)
+		f.awaitTarget(name, steady, 2*steady)
 	}
 	f.kubectl("delete", "pods", "--all", "--wait=false")
 	for _, name := range names {
-		f.awaitCgroups(name, func(c node.Cgroups) bool { return inUse(c) && c.Max <= 2*steadyMemory })
+		f.awaitCgroups(name, func(c node.Cgroups) bool { return inUse(c) && c.Max <= 2*steady })
 	}
+}
+
+// leaveNoOtherWayBack gives a single replica a budget and a full node.
+func (f *fixture) leaveNoOtherWayBack(name string, request int64) {
+	f.t.Helper()
+	f.kubectl("create", "poddisruptionbudget", name, "--selector="+sim.WorkloadLabel+"="+name, "--min-available=1")
+	f.create(node.Deployment("neighbour", node.Script("app", fmt.Sprint(shared.Allocatable.Memory().Value()-request))))
+	f.running("neighbour")
 }
 
 func TestKilledSingleReplicaUnderABudgetOnAFullNodeGetsItsLimitBack(t *testing.T) {
 	f := newSerialFixture(t)
-	f.shrinkSingleReplicas("web")
+	f.shrinkSingleReplicas(steadyMemory, "sleep=3s", "web")
 	first, shrunk := f.running("web")
-	f.kubectl("create", "poddisruptionbudget", "web", "--selector="+sim.WorkloadLabel+"=web", "--min-available=1")
-	f.create(node.Deployment("neighbour", node.Script("app", fmt.Sprint(shared.Allocatable.Memory().Value()-shrunk.Max))))
-	f.running("neighbour")
+	f.leaveNoOtherWayBack("web", shrunk.Max)
 
 	const need = 2 * steadyMemory
 	f.tell("web", node.Use(need))
@@ -76,6 +83,23 @@ func TestKilledSingleReplicaUnderABudgetOnAFullNodeGetsItsLimitBack(t *testing.T
 	}
 }
 
+// On a kubelet with the cgroup bug, only a resize of a running container helps.
+func TestContainerThatIsKilledAsItStartsGetsItsLimitBack(t *testing.T) {
+	const steady, need = 24 * sim.Mi, 200 * sim.Mi
+	f := newSerialFixture(t)
+	f.shrinkSingleReplicas(steady, "sleep=0s", "web")
+	first, shrunk := f.running("web")
+	f.leaveNoOtherWayBack("web", shrunk.Max)
+
+	told := time.Now()
+	f.tell("web", node.Use(need))
+	last, cgroups := f.awaitCgroups("web", func(c node.Cgroups) bool { return c.Current >= need })
+	t.Logf("After %s, %d restarts and %d resizes it has %s.", time.Since(told).Round(time.Second), restarts(last), f.writes("", "pods/resize"), cgroups)
+	if last.UID != first.UID {
+		t.Errorf("pod %s became %s", first.Name, last.Name)
+	}
+}
+
 // awaitMoment returns when something first holds. It looks far more often than eventually.
 func (f *fixture) awaitMoment(holds func(context.Context) bool) time.Time {
 	f.t.Helper()
@@ -93,7 +117,7 @@ func TestSteadyGrowthGetsRoomBeforeAKill(t *testing.T) {
 	for i := range percentsAMinute {
 		names = append(names, fmt.Sprint("web", i))
 	}
-	f.shrinkSingleReplicas(names...)
+	f.shrinkSingleReplicas(steadyMemory, "sleep=0s", names...)
 	// Only the ramps may bring the limits back, and not the growth of a start, which takes up to a pass to show.
 	time.Sleep(90 * time.Second)
 	for _, name := range names {

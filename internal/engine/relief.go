@@ -141,35 +141,6 @@ func (z *podResizer) neededLimit(c *candidate) int64 {
 	return limit
 }
 
-// refreshCgroup raises a memory limit by one unit while its container runs, which makes the kubelet update a stale pod cgroup.
-// It tries once for each start of the container, and again once that has lasted.
-func (z *podResizer) refreshCgroup(c *candidate) (sizing.Size, ResizeCause) {
-	if c.Started.IsZero() || z.pod.Resize != nil || !z.isStale(z.pod) {
-		return sizing.Size{}, ""
-	}
-	if c.Restarts[resource.Memory] && z.Now.Sub(c.Started) >= steadyAfter && !c.WasOOMKilled() { // it has more to lose by a restart
-		return sizing.Size{}, ""
-	}
-	writes := z.engine.writes[z.pod.Name]
-	if !z.manages(c) && writes.at.IsZero() {
-		return sizing.Size{}, ""
-	}
-	tried := writes.last.Cause == StaleCgroup && z.Now.Sub(writes.at) < steadyAfter && !c.Started.After(writes.at)
-	if tried {
-		return sizing.Size{}, ""
-	}
-	size := c.held
-	size.Limit.Memory += unit(resource.Memory)
-	_, most := z.most(c, resource.Memory, sizing.Size{})
-	if m := c.member; m != nil && m.Need.Ceiling.Most > 0 && !z.addedLimit(c) {
-		most = min(most, m.Need.Ceiling.MostLimit())
-	}
-	if size.Limit.Memory > most { // any change will do
-		size.Limit.Memory -= 2 * unit(resource.Memory)
-	}
-	return size, StaleCgroup
-}
-
 // withdraw takes back our last write if the kubelet has turned it down, before the updater evicts the pod for it.
 // A limit that waits for room together with its request stays, since nothing else would bring it.
 func (z *podResizer) withdraw(c *candidate) (sizing.Size, ResizeCause) {

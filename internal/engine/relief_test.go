@@ -191,3 +191,44 @@ func TestLimitAboveTheDeclaredOneLeavesTheOtherReplicasTheirShareOfAQuota(t *tes
 	s.Pods = s.Pods[:1]
 	s.fail(kuberules.OOMKill).wants("web-0 OOMKilled app: memory limit 1000Mi to 1Gi")
 }
+
+// missCgroup has the kubelet take the last write while the container does not run, which leaves the pod's cgroup stale.
+func (s *resizing) missCgroup() *resizing {
+	before := s.Pods[0]
+	before.Phase, before.Containers[0].Started = corev1.PodRunning, time.Time{}
+	s.write("").Pods[0].Follow(before, &corev1.Pod{})
+	return s
+}
+
+func withCgroupBug(t *testing.T) *resizing {
+	s, node := newBurstable(t), podtest.Node("node", "16/64Gi", "")
+	node.Status.NodeInfo.KubeletVersion = buggyKubelet
+	s.Cluster.SetNode(node.Name, kuberules.NewNode(node))
+	return s
+}
+
+func TestStalePodThatIsNeverSeenRunningIsResizedAsItStarts(t *testing.T) {
+	s := withCgroupBug(t).fail(kuberules.OOMKill).wants("web-0 OOMKilled " + limitsBack).missCgroup()
+	s.wants("web-0 RequestFollows app: memory request 600Mi to 900Mi").missCgroup()
+	s.wants() // a container that runs for a minute will be seen
+	s.fail(kuberules.OOMKill).Failures[1].Started = s.Now
+	s.Failures[1].Limit.Memory = 600 * mi
+	writes := 0
+	for range 2 * mostRefreshes {
+		s.result = s.e.Advance(&s.Snapshot)
+		if len(s.result.Resizes) > 0 && s.result.Resizes[0].Cause == StaleCgroup {
+			writes++
+		}
+		s.missCgroup()
+	}
+	same(t, "refreshes", writes, mostRefreshes)
+}
+
+func TestStalePodIsEvictedIfANewOneStartsWithItsTemplatesLimit(t *testing.T) {
+	s := withCgroupBug(t)
+	s.requestsOnly().VPA.Annotations = annotations("limits=guaranteed")
+	s.Replicas, s.Pods = 1, s.Pods[:1]
+	s.fail(kuberules.OOMKill).wants("web-0 OOMKilled " + limitsBack).missCgroup()
+	s.Now, s.Pods[0].Containers[0].Looping = s.Now.Add(time.Minute), true
+	same(t, "the pods to evict", s.e.Advance(&s.Snapshot).Evict, []string{"web-0"})
+}

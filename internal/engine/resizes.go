@@ -151,6 +151,7 @@ type podWrites struct {
 	at           time.Time
 	raisedAt     time.Time // of the last that was more than a refresh of the cgroup
 	relievedAt   time.Time
+	refreshes    int      // of the cgroup, since relievedAt
 	refused      []Resize // by the API server or the kubelet
 	refusedAt    time.Time
 	refusedSince time.Time // when the API server began to refuse every write; zero if it took the last
@@ -190,11 +191,13 @@ func (e *Engine) NoteResize(z Resize, refused bool, now time.Time) (news bool) {
 		writes.last, writes.at, writes.refusedSince = z, now, time.Time{}
 		e.journalResize(z, now)
 	}
-	if !refused && z.Cause != StaleCgroup {
+	if !refused && z.Cause == StaleCgroup {
+		writes.refreshes++
+	} else if !refused {
 		writes.raisedAt = now
 	}
 	if !refused && z.Cause.Relief() {
-		writes.relievedAt = now
+		writes.relievedAt, writes.refreshes = now, 0
 	}
 	e.writes[z.Pod] = writes
 	return news

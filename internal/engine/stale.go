@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -101,14 +102,15 @@ func (w *workload) toEvict() (names []string) {
 }
 
 func (w *workload) replacementIsLarger(p *kuberules.Pod) bool {
-	limitFollows := slices.ContainsFunc(p.Containers, func(c kuberules.Container) bool {
+	limitIsSized := slices.ContainsFunc(p.Containers, func(c kuberules.Container) bool {
 		m := w.sized(&c, resource.Memory)
-		return m != nil && m.Present.LimitScales
+		return m != nil && (m.Present.LimitScales || m.Present.Limits.Owned)
 	})
 	// An unknown stale limit is below the sum that the status shows.
 	stale := p.StaleLimit()
 	if stale == kuberules.UnknownLimit {
 		stale = p.CgroupLimit() - 1
 	}
-	return limitFollows && w.updater.Apply(p).CgroupLimit() > stale
+	admitted := w.updater.Apply(cmp.Or(w.template, p))
+	return limitIsSized && cmp.Or(admitted.CgroupLimit(), sizing.NoLimit) > stale
 }

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/rightsizer/rightsizer/internal/kuberules"
+	"github.com/rightsizer/rightsizer/internal/resource"
+	"github.com/rightsizer/rightsizer/internal/sizing"
+)
+
+const (
+	// briefRun is too short for a container's status to say that it runs, and for a write that answers that to arrive in time.
+	briefRun = 3 * time.Second
+	// mostRefreshes bounds the writes to one pod that are made without seeing its container run.
+	mostRefreshes = 60
+)
+
+// refreshCgroup raises a memory limit by one unit while its container runs, which makes the kubelet update a stale pod cgroup.
+func (z *podResizer) refreshCgroup(c *candidate) (sizing.Size, ResizeCause) {
+	if z.pod.Resize != nil || !z.isStale(z.pod) || !z.manages(c) && z.engine.writes[z.pod.Name].at.IsZero() {
+		return sizing.Size{}, ""
+	}
+	if !z.isSeenRunning(c) && !z.mayBeStarting(c) {
+		return sizing.Size{}, ""
+	}
+	size := c.held
+	size.Limit.Memory += unit(resource.Memory)
+	_, most := z.most(c, resource.Memory, sizing.Size{})
+	if m := c.member; m != nil && m.Need.Ceiling.Most > 0 && !z.addedLimit(c) {
+		most = min(most, m.Need.Ceiling.MostLimit())
+	}
+	if size.Limit.Memory > most { // any change will do
+		size.Limit.Memory -= 2 * unit(resource.Memory)
+	}
+	return size, StaleCgroup
+}
+
+// isSeenRunning reports whether a running container is due a refresh: once for each start, and again once that has lasted.
+func (z *podResizer) isSeenRunning(c *candidate) bool {
+	if c.Started.IsZero() {
+		return false
+	}
+	if c.Restarts[resource.Memory] && z.Now.Sub(c.Started) >= steadyAfter && !c.WasOOMKilled() { // it has more to lose by a restart
+		return false
+	}
+	writes := z.engine.writes[z.pod.Name]
+	return writes.last.Cause != StaleCgroup || z.Now.Sub(writes.at) >= steadyAfter || c.Started.After(writes.at)
+}
+
+// mayBeStarting reports whether a container that is killed too soon to be seen running is due a refresh. Each resize ends its back-off.
+// So a write that follows as soon as the kubelet has taken the last one arrives while the container starts, and may find it running.
+func (z *podResizer) mayBeStarting(c *candidate) bool {
+	if !c.Started.IsZero() || c.Limit != c.ActualLimit || z.engine.writes[z.pod.Name].refreshes >= mostRefreshes {
+		return false
+	}
+	var last *kuberules.Failure
+	for _, f := range z.podFailures() {
+		if f.Container == c.Name && (last == nil || !f.Time.Before(last.Time)) {
+			last = f
+		}
+	}
+	return last != nil && last.Kind == kuberules.OOMKill && last.Time.Sub(last.Started) < briefRun
+}
