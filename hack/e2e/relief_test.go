@@ -52,6 +52,10 @@ func (s *fixture) shrink(services map[string][]serviceEdit, flags ...string) *sa
 		s.awaitAdmitted(name, "cpu=100m memory=420Mi < memory=420Mi")
 	}
 	s.kubectl("", "delete", "pods", "--all", "--wait=false")
+	for name, count := range replicas { // the lower limit has not been tried yet
+		s.awaitLimits(name, count, declaredLimit, declaredLimit)
+	}
+	s.play(4*time.Hour, 10*time.Minute)
 	for name, count := range replicas {
 		s.awaitLimits(name, count, shrunkLimit, shrunkLimit)
 	}
@@ -214,10 +218,10 @@ func TestPermissionToResizeIsNoticedWhenItComes(t *testing.T) {
 	eventually(t, func() error {
 		return unless(strings.Contains(p.Log(), "Without the verb patch"), "the loss was not noticed")
 	})
-	pod := s.pods("web", 2)[0]
+	pod, lost := s.pods("web", 2)[0], time.Now()
 	noError(t, s.OOMKill(t.Context(), pod.Name, "app", sim.Restarted))
 	s.awaitMemory("web", "app", shrunkLimit+sim.Mi, declaredLimit)
-	if writes := s.requests(sandbox.Filter{Resource: "pods/resize"}); len(writes) > 0 {
+	if writes := s.requests(sandbox.Filter{Resource: "pods/resize", Since: lost}); len(writes) > 0 {
 		t.Errorf("got the writes %+v", writes)
 	}
 	s.mayResize()

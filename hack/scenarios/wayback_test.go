@@ -8,7 +8,7 @@ import (
 
 // outgrows is a 4Gi template that uses 500Mi, is shrunk after a day, and needs 1500Mi from the fourth day on.
 func outgrows(s *scenario, p *program) {
-	s.length, p.template = 4*day, guaranteed(4*gi)
+	s.length, p.template, p.released = 4*day, guaranteed(4*gi), guaranteed(4*gi)
 	p.load, p.factor, p.changed = step, 3, interval{from: 3 * day, to: never}
 }
 

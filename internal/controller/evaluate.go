@@ -63,6 +63,9 @@ func (c *Controller) evaluateWorkload(v *served.VPA, workload cluster.Workload, 
 		v.Freed = standing.Freed(v.Engine.VPA(), c.VPAs.Rivals(v), s)
 	}
 	c.queueResizes(v, result.Resizes)
+	if result.ResizeDueIn > 0 {
+		c.followUp(v, result.ResizeDueIn)
+	}
 	v.Pods, v.Stuck = int32(len(w.Pods)), result.StuckResizes
 	v.SetSizes(result.Containers)
 	if !slices.ContainsFunc(w.Pods, func(p *kuberules.Pod) bool { return p.Phase == corev1.PodRunning }) {

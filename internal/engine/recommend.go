@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 	"unique"
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
@@ -85,6 +86,8 @@ type Result struct {
 	Uneven []Uneven
 	// Resizes are what to write to pods now; none without [Snapshot.MayResize]. Tell [Engine.NoteResize] of each write.
 	Resizes []Resize
+	// ResizeDueIn, unless it is zero, is how soon to evaluate again for a resize that only waits for its time.
+	ResizeDueIn time.Duration
 	// Changes are those that Advance has just written into the journals.
 	Changes []Change
 	// Withheld is the requests, of all pods together, that the permission to patch pods/resize would free.
@@ -211,6 +214,7 @@ func (e *Engine) evaluate(s *Snapshot, advance bool) Result { return e.settle(s,
 
 func (w *workload) result() (result Result) {
 	result.Resizes, result.Evict = w.resizes(), w.toEvict()
+	result.ResizeDueIn = w.resizeDueIn
 	result.ScaledLimits = w.scaled
 	result.ResizesAlone = w.Created && w.mayUpdateAlone()
 	if !w.StatusOnly {

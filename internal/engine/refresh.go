@@ -12,7 +12,9 @@ const (
 	// briefRun is too short for a container's status to say that it runs, and for a write that answers that to arrive in time.
 	briefRun = 3 * time.Second
 	// mostRefreshes bounds the writes to one pod that are made without seeing its container run.
-	mostRefreshes = 60
+	mostRefreshes = 100
+	// A kubelet looks at its containers once a second. The pause between two tries varies, so that each starts at another point of that second.
+	refreshPause, pauseStep = 3 * time.Second, 130 * time.Millisecond
 )
 
 // refreshCgroup raises a memory limit by one unit while its container runs, which makes the kubelet update a stale pod cgroup.
@@ -47,12 +49,26 @@ func (z *podResizer) isSeenRunning(c *candidate) bool {
 	return writes.last.Cause != StaleCgroup || z.Now.Sub(writes.at) >= steadyAfter || c.Started.After(writes.at)
 }
 
-// mayBeStarting reports whether a container that is killed too soon to be seen running is due a refresh. Each resize ends its back-off.
-// So a write that follows as soon as the kubelet has taken the last one arrives while the container starts, and may find it running.
+// mayBeStarting reports whether a container that is killed too soon to be seen running is due a refresh. A try is two writes.
+// The first ends its back-off. The second follows once the kubelet has taken that, and finds it running if the kubelet's next look does.
 func (z *podResizer) mayBeStarting(c *candidate) bool {
-	if !c.Started.IsZero() || c.Limit != c.ActualLimit || z.engine.writes[z.pod.Name].refreshes >= mostRefreshes {
+	writes := z.engine.writes[z.pod.Name]
+	if !c.Started.IsZero() || c.Limit != c.ActualLimit || writes.refreshes >= mostRefreshes || !z.ranBriefly(c) {
 		return false
 	}
+	if writes.refreshes%2 == 1 {
+		return true
+	}
+	pause := refreshPause + time.Duration(writes.refreshes/2)*pauseStep%time.Second
+	if left := pause - z.Now.Sub(writes.at); left > 0 {
+		z.resizeDueIn = left
+		return false
+	}
+	return true
+}
+
+// ranBriefly reports whether a container's last failure is an OOM kill just after its start.
+func (z *podResizer) ranBriefly(c *candidate) bool {
 	var last *kuberules.Failure
 	for _, f := range z.podFailures() {
 		if f.Container == c.Name && (last == nil || !f.Time.Before(last.Time)) {

@@ -215,10 +215,12 @@ func TestStalePodThatIsNeverSeenRunningIsResizedAsItStarts(t *testing.T) {
 	s.Failures[1].Limit.Memory = 600 * mi
 	writes := 0
 	for range 2 * mostRefreshes {
+		s.Now = s.Now.Add(s.result.ResizeDueIn)
 		s.result = s.e.Advance(&s.Snapshot)
 		if len(s.result.Resizes) > 0 && s.result.Resizes[0].Cause == StaleCgroup {
 			writes++
 		}
+		same(t, "a pause comes only before a pair of writes", s.result.ResizeDueIn > 0 && writes%2 == 1, false)
 		s.missCgroup()
 	}
 	same(t, "refreshes", writes, mostRefreshes)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	vpav1 "k8s.io/autoscaler/vertical-pod-autoscaler/pkg/apis/autoscaling.k8s.io/v1"
 
@@ -43,6 +44,8 @@ type workload struct {
 	scaled  []string // the containers that must be RequestsAndLimits
 	updater kuberules.Updater
 	updates []diagnose.Update
+
+	resizeDueIn time.Duration // as in [Result]
 }
 
 func newWorkload(e *Engine, in *Snapshot, advance bool) *workload {
