@@ -162,14 +162,16 @@ func checkCustomOwners(t *testing.T, w *world) {
 
 func checkQuirks(t *testing.T, w *world) {
 	want := w.mustRead(t, w.client(t, nil), honoured)
-	namespaces, err := w.client(t, nil).Namespaces(t.Context(), w.start, w.end)
+	// The namespace "live" begins at w.end. Stores differ on a series at the very end of a range, if that is midnight.
+	until := w.end.Add(time.Hour)
+	namespaces, err := w.client(t, nil).Namespaces(t.Context(), w.start, until)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, quirk := range []promtest.Failure{promtest.NoLabelAPI, promtest.ChangeCase(strings.ToLower), promtest.ChangeCase(strings.ToUpper)} {
 		client := w.through(t, quirk)
 		wantSame(t, want, w.mustRead(t, client, honoured))
-		if got, err := client.Namespaces(t.Context(), w.start, w.end); err != nil || !slices.Equal(got, namespaces) {
+		if got, err := client.Namespaces(t.Context(), w.start, until); err != nil || !slices.Equal(got, namespaces) {
 			t.Errorf("the namespaces are %v, %v; want %v", got, err, namespaces)
 		}
 	}
