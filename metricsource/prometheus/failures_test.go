@@ -125,10 +125,12 @@ func checkResume(t *testing.T, w *world) {
 // checkServerLimits uses the servers' own limits: on samples, so low that an
 // hour of the namespace is too much, and for VictoriaMetrics on series.
 func checkServerLimits(t *testing.T, w *world) {
+	// VictoriaMetrics leaves a series that begins at midnight out of a range that ends then, so these begin off the hour.
+	born := w.end.Add(-3*time.Hour + time.Minute)
 	var pods []promtest.Pod
 	for i := range 30 {
 		pods = append(pods, promtest.Pod{
-			Namespace: "many", Name: fmt.Sprint("db-", i), From: w.end.Add(-3 * time.Hour), To: time.Now().Add(10 * time.Minute),
+			Namespace: "many", Name: fmt.Sprint("db-", i), From: born, To: time.Now().Add(10 * time.Minute),
 			Containers: steady(float64(i+1) * mi), Owners: []promtest.Owner{{Kind: "StatefulSet", Name: "db"}},
 		})
 	}
