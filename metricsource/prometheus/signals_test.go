@@ -18,7 +18,7 @@ func TestSignals(t *testing.T) {
 	for _, kind := range promtest.Kinds() {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
-			end := time.Now().Truncate(5 * time.Minute)
+			end := time.Now().Add(-time.Minute).Truncate(5 * time.Minute) // VictoriaMetrics leaves out the last 30 seconds
 			w := &world{kind: kind, start: end.Add(-time.Hour), end: end}
 			w.url = promtest.New(t, kind, promtest.Options{Series: w.signals()}).URL
 			t.Run("a child's kill counts once, at the limit", func(t *testing.T) { checkChildKills(t, w) })
