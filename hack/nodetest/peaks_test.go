@@ -15,12 +15,12 @@ import (
 	"github.com/rightsizer/rightsizer/hack/sandbox/sim"
 )
 
-// The steps of which the scripts are made. A rest is longer than three scrapes.
+// The steps of which the scripts are made. A rest spans three of cAdvisor's readings, which reach Prometheus up to 33 seconds apart.
 const (
 	spike     = "memory=500 sleep=3s memory=80"
 	fillCache = "write=/data/file:250"
 	dropCache = "remove=/data/file"
-	rest      = "sleep=50s"
+	rest      = "sleep=100s"
 )
 
 // script deploys a container that uses 80Mi of 1Gi and takes some steps. Its request is small, to leave the node to other tests.
