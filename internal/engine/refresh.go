@@ -14,7 +14,8 @@ const (
 	// mostRefreshes bounds the writes to one pod that are made without seeing its container run.
 	mostRefreshes = 100
 	// A kubelet looks at its containers once a second. The pause between two tries varies, so that each starts at another point of that second.
-	refreshPause, pauseStep = 3 * time.Second, 130 * time.Millisecond
+	// It outlasts the syncs that follow a try, since a kubelet that has just synced a pod waits for its next look before it syncs it again.
+	refreshPause, pauseStep = 6 * time.Second, 130 * time.Millisecond
 )
 
 // refreshCgroup raises a memory limit by one unit while its container runs, which makes the kubelet update a stale pod cgroup.
