@@ -59,7 +59,8 @@ func (s *soak) startPair() *pair {
 	return p
 }
 
-// tryLimits starts a pair, and returns the one whose trials are over, if there is one yet.
+// tryLimits starts a pair, and returns the one whose trials are over, if there is one.
+// A forbidden resize that is no relief waits five minutes of real time, so a pair that waits for one is given up.
 func (s *soak) tryLimits() *pair {
 	s.t.Helper()
 	s.pairs = append(s.pairs, s.startPair())
@@ -67,13 +68,24 @@ func (s *soak) tryLimits() *pair {
 		return nil
 	}
 	p := s.pairs[len(s.pairs)-1-trialRounds]
+	var postponed error
 	s.must(sandbox.Await(s.ctx, func(ctx context.Context) error {
 		err := s.trialsAreOver(ctx, p)
+		if err != nil && (s.proxy.forbadeResize(p.tight) || s.proxy.forbadeResize(p.slow)) {
+			postponed = err
+			return nil
+		}
 		if err != nil { // disruptions have hidden too many samples
 			err = errors.Join(err, s.fleet.Play(ctx, step, step))
 		}
 		return err
 	}))
+	if postponed != nil {
+		s.t.Logf("A resize was forbidden, so a pair is given up: %.60s", postponed)
+		s.remove(p.tight)
+		s.remove(p.slow)
+		return nil
+	}
 	return p
 }
 

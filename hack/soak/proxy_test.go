@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -32,6 +33,7 @@ type proxy struct {
 	lastWrite time.Time
 	watches   context.Context // ends those that are open
 	cut       context.CancelFunc
+	forbidden []string // the paths of resizes
 }
 
 func newProxy(fail func(error)) *proxy {
@@ -80,6 +82,8 @@ func (p *proxy) handler(replica int, apiServer http.Handler) http.Handler {
 			r = r.WithContext(ctx)
 		case isWrite(r) && isLease(r):
 			w = beforeReply{w, func(code int) { p.leaseWritten(replica, code) }}
+		case strings.HasSuffix(r.URL.Path, "/resize"):
+			w = beforeReply{w, func(code int) { p.resizeAnswered(r.URL.Path, code) }}
 		}
 		if meddle == nil {
 			apiServer.ServeHTTP(w, r)
@@ -95,6 +99,21 @@ func (p *proxy) leaseWritten(replica, code int) {
 	if code < http.StatusMultipleChoices && p.holder != replica {
 		p.holder, p.takenOver = replica, time.Now()
 	}
+}
+
+func (p *proxy) resizeAnswered(path string, code int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if code == http.StatusForbidden {
+		p.forbidden = append(p.forbidden, path)
+	}
+}
+
+// forbadeResize reports whether a resize of one of a workload's pods has been answered with 403.
+func (p *proxy) forbadeResize(workload string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.forbidden, func(path string) bool { return strings.Contains(path, "/pods/"+workload+"-") })
 }
 
 // beforeReply calls do when the API server has answered, before the client learns of it.
