@@ -139,6 +139,10 @@ func (p *pod) noteEnd(found []failure, u update, e ending) []failure {
 		}
 	} else {
 		f.Resized = true
+		// A relief raises only the limit. If the recommender that wrote it ended at once, this is all that is left of the kill's size.
+		if outOfMemory && kuberules.KeptMemoryRequest(u.object, c, finished) {
+			f.Request = c.ActualRequest
+		}
 	}
 	if outOfMemory || kuberules.KilledNearLimit(f.ExitCode, f.Usage, f.Limit.Memory) {
 		f.Kind = kuberules.OOMKill

@@ -217,6 +217,23 @@ func TestKillFirstSeenAfterAResizeHasAnUnknownLimit(t *testing.T) {
 		"kill 137 at 0Mi")
 }
 
+func TestKillFirstSeenAfterItsReliefCountsAtItsRequest(t *testing.T) {
+	for fields, want := range map[string]int64{
+		`limits":{"f:memory`:                              100 << 20,
+		`limits":{"f:memory":{}},"f:requests":{"f:cpu`:    100 << 20,
+		`limits":{"f:memory":{}},"f:requests":{"f:memory`: 0,
+	} {
+		_, heard := replay(web(running, ended("OOMKilled", 137, 0), func(pod *corev1.Pod) {
+			pod.Status.ContainerStatuses[0].Resources.Requests = memoryLimit("100Mi").Limits
+			resizedAt(killTime.Add(time.Minute), "")(pod)
+			pod.ManagedFields[0].FieldsV1 = metav1.NewFieldsV1(`{"k:{\"name\":\"app\"}":{"f:resources":{"f:` + fields + `":{}}}}}`)
+		}))
+		if len(heard) != 1 || heard[0].Request.Memory != want || heard[0].Limit.Memory != 0 {
+			t.Errorf("after a resize of %s, got %+v, want a request of %d", fields, heard, want)
+		}
+	}
+}
+
 // PodFailures returns the failures that one pod has shown.
 func (c *Cache) PodFailures(key types.NamespacedName) []kuberules.Failure {
 	c.mu.Lock()

@@ -118,15 +118,26 @@ func MemoryResizedAfter(pod *corev1.Pod, c *Container, at time.Time) bool {
 	return memoryResized(pod, c.Name).After(at)
 }
 
+// KeptMemoryRequest reports whether a container is known to have had its memory request since a time.
+func KeptMemoryRequest(pod *corev1.Pod, c *Container, since time.Time) bool {
+	return len(pod.ManagedFields) > 0 && !memoryResizedIn(pod, c.Name, `"f:requests"`).After(since)
+}
+
 // memoryResized returns the time of the last resize by a client that has changed the container's memory, or zero.
-func memoryResized(pod *corev1.Pod, container string) (at time.Time) {
+func memoryResized(pod *corev1.Pod, container string) time.Time {
+	return memoryResizedIn(pod, container, "")
+}
+
+// memoryResizedIn looks only at the container's fields from a key on. The keys are sorted, so its requests come last.
+func memoryResizedIn(pod *corev1.Pod, container, key string) (at time.Time) {
 	for _, entry := range pod.ManagedFields {
 		if entry.Subresource != "resize" || entry.Time == nil || entry.FieldsV1 == nil || !entry.Time.After(at) {
 			continue
 		}
 		// The fields are JSON in which each container has a key such as k:{"name":"app"}.
 		_, fields, _ := bytes.Cut(entry.FieldsV1.GetRawBytes(), []byte(`"k:{\"name\":\"`+container+`\"}"`))
-		if fields, _, _ = bytes.Cut(fields, []byte(`"k:`)); bytes.Contains(fields, []byte(`"f:memory"`)) {
+		fields, _, _ = bytes.Cut(fields, []byte(`"k:`))
+		if _, fields, _ = bytes.Cut(fields, []byte(key)); bytes.Contains(fields, []byte(`"f:memory"`)) {
 			at = entry.Time.Time
 		}
 	}

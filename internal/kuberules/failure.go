@@ -32,11 +32,11 @@ type Failure struct {
 	Started  time.Time
 	ExitCode int32
 	// Request and Limit are those that were in force, which for a kill in a stale pod cgroup are lower than the status shows.
-	// They are zero if the pod was resized before the failure was first seen.
+	// They are zero if the pod was resized before the failure was first seen, but for a request that a kill is known to have had.
 	Request, Limit resource.Amounts
 	// Usage is the memory that the kubelet saw at an eviction, and otherwise the last sample, or 0.
 	Usage int64
-	// Resized tells that Request and Limit are zero because they are unknown, and not because the container has none.
+	// Resized tells that a Request or Limit of zero is unknown, and not that the container has none.
 	Resized bool
 	// Unnamed tells that the kubelet named no container in an eviction. Container is then a guess, and Usage its last sample.
 	Unnamed bool
