@@ -121,7 +121,11 @@ func TestTheModeLabelAloneGivesGuaranteedMemoryWithNoFight(t *testing.T) {
 
 	// A later pod starts with its template's limit.
 	s.awaitAdmitted("small", "cpu=200m memory=240Mi < cpu=2 memory=2Gi")
+	// The simulator measures a pod as it starts. One that was near its limit even before its first write would get a relief, in a write of its own.
+	s.Use("outgrown", "app", sim.Steady(0.2, 1000*sim.Mi))
 	s.kubectl("", "delete", "pods", "--all")
+	s.awaitPods("outgrown", func(p *kuberules.Pod) bool { return p.Containers[0].ActualLimit.Memory > 2*sim.Gi })
+	s.Use("outgrown", "app", sim.Steady(0.2, 1900*sim.Mi))
 	s.playUntil(shaped)
 	s.wantSteady(updater)
 	for _, name := range []string{"large", "small", "outgrown"} {
