@@ -39,6 +39,15 @@ type Container struct {
 // Reason says in a line why a resource's target is what it is. Its numbers move with every sample.
 func (c *Container) Reason(r resource.Kind) string { return c.Need.Steps.Why(r) }
 
+// WithoutGrowth returns a pod's request, less the growth that an undo takes back.
+func (c *Container) WithoutGrowth(r resource.Kind, request int64) int64 {
+	undone := c.Need.Steps.Find(r, sizing.Undone)
+	if undone.Reason == 0 || c.Target.Get(r) == 0 {
+		return request
+	}
+	return min(request, max(undone.Value, c.Target.Get(r)))
+}
+
 // Condition is a condition of the VPA's status.
 type Condition = diagnose.Condition
 

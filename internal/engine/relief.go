@@ -342,11 +342,7 @@ func (z *podResizer) restoreRequests(c *candidate) (sizing.Size, ResizeCause) {
 		if target := c.member.Target.Get(r); z.applies() && target > 0 { // more would find no room, or be taken back by the updater
 			wanted = min(wanted, target)
 		}
-		if wanted > size.Request.Get(r) {
-			size.Request.Set(r, wanted)
-		} else if c.member.Need.Steps.Find(r, sizing.Undone).Reason != 0 && c.member.Target.Get(r) > 0 {
-			size.Request.Set(r, min(size.Request.Get(r), max(c.member.Target.Get(r), c.declared.Request.Get(r))))
-		}
+		size.Request.Set(r, max(wanted, c.member.WithoutGrowth(r, size.Request.Get(r))))
 	}
 	return size, Undo
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/rightsizer/rightsizer/internal/kuberules"
 	"github.com/rightsizer/rightsizer/internal/podresize"
 	"github.com/rightsizer/rightsizer/internal/resource"
-	"github.com/rightsizer/rightsizer/internal/sizing"
 	"github.com/rightsizer/rightsizer/internal/standing"
 	"github.com/rightsizer/rightsizer/internal/view"
 )
@@ -95,11 +94,9 @@ func (u *undoing) judge(p *engine.PodPlan) {
 func (u *undoing) withoutGrowth(pod *kuberules.Pod) *kuberules.Pod {
 	return pod.With(func(c *kuberules.Container) (request, limit resource.Amounts) {
 		request = c.Request
-		for r := range resource.Kinds {
-			if planned := u.plan.Container(c.Name); planned != nil {
-				if undone := planned.Need.Steps.Find(r, sizing.Undone); undone.Reason != 0 {
-					request.Set(r, min(request.Get(r), max(undone.Value, planned.Target.Get(r))))
-				}
+		if planned := u.plan.Container(c.Name); planned != nil {
+			for r := range resource.Kinds {
+				request.Set(r, planned.WithoutGrowth(r, request.Get(r)))
 			}
 		}
 		return request, c.Limit
