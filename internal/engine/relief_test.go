@@ -177,6 +177,18 @@ func TestPodThatFindsNoNodeIsLoweredToItsTarget(t *testing.T) {
 	s.wants("web-1 NoRoom app: memory request 2Gi to 500Mi")
 }
 
+func TestSurgePodForWhichGrowthHasLeftNoRoomGetsItsTemplatesRequest(t *testing.T) {
+	surging := func(neighbour string) *resizing {
+		s := newResizing(t, app("100m/200Mi", ""), app("100m/500Mi", ""))
+		s.Replicas, s.Reach.Rollout = 1, &kuberules.Rollout{}
+		s.Pods[1].Phase, s.Pods[1].Node = corev1.PodPending, ""
+		s.crowded("8/1000Mi", neighbour)
+		return s
+	}
+	surging("/200Mi").wants("web-1 NoRoom app: memory request 500Mi to 200Mi")
+	surging("").wants()
+}
+
 func TestRequestComesWithALimitThatTheUpdaterWouldMultiplyPastTheCeiling(t *testing.T) {
 	s := newResizing(t, app("100m/16Gi", "/16Gi"), app("100m/600Mi", "/600Mi")).fail(kuberules.Crash).fail(kuberules.Crash)
 	s.wants("web-0 CrashLoop app: memory request 600Mi to 16Gi, memory limit 600Mi to 16Gi").write(kuberules.Deferred)
