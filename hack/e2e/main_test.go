@@ -65,7 +65,10 @@ var (
 func TestMain(m *testing.M) {
 	var started *world
 	sharedWorld = sync.OnceValues(func() (w *world, err error) {
-		started, err = startWorld(sandbox.Options{})
+		if started, err = startWorld(sandbox.Options{}); err == nil {
+			// Each poll moves a namespace's clock. One of all namespaces, as doctor makes, would take a sample from every other test.
+			started.metrics.Fail("", errors.New("on the shared control plane, a test may read only its own namespace's usage"))
+		}
 		return started, err
 	})
 	// The tests mostly wait, so run more of them at once than a small machine has cores.
