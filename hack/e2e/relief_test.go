@@ -177,6 +177,17 @@ func TestFirstPodOfARolloutGetsItsLimitBack(t *testing.T) {
 	s.awaitRelief(first)
 }
 
+func TestKillThatNoRecommenderSawIsRelievedHoursLater(t *testing.T) {
+	s := newFixture(t)
+	noError(t, s.shrink(map[string][]serviceEdit{"web": nil}).Stop())
+	pod := s.pods("web", 2)[0]
+	noError(t, s.BackdateResizes(t.Context(), pod.Name))
+	noError(t, s.OOMKill(t.Context(), pod.Name, "app", sim.Restarted))
+	s.Skip(4 * time.Hour)
+	s.recommender()
+	s.awaitRelief(pod)
+}
+
 func TestLeavingGivesPodsTheirDeclaredLimits(t *testing.T) {
 	s := newFixture(t)
 	initial := []serviceEdit{withMode(vpav1.UpdateModeInitial)}

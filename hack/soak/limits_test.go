@@ -112,7 +112,12 @@ func (s *soak) killTight(p *pair) {
 	s.t.Helper()
 	p.killed.Store(true)
 	s.must(sandbox.Await(s.ctx, func(ctx context.Context) error {
-		return s.fleet.tryStrike(ctx, p.tight, func(pod string) error { return s.fleet.OOMKill(ctx, pod, app, sim.Restarted) })
+		return s.fleet.tryStrike(ctx, p.tight, func(pod string) error {
+			if err := s.fleet.BackdateResizes(ctx, pod); err != nil {
+				return err
+			}
+			return s.fleet.OOMKill(ctx, pod, app, sim.Restarted)
+		})
 	}))
 }
 

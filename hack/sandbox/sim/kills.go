@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 )
 
@@ -18,6 +20,21 @@ func (n *Namespace) OOMKill(ctx context.Context, pod, container string, aftermat
 // Exit is like OOMKill for a container that exits by itself. Its reason is Error, or Completed for the code 0.
 func (n *Namespace) Exit(ctx context.Context, pod, container string, exitCode int32, aftermath Aftermath) error {
 	return n.endNow(ctx, pod, container, exited(exitCode), aftermath)
+}
+
+// BackdateResizes dates a pod's resizes so far before the namespace's present time. The API server has stamped them by the
+// wall clock, so a recommender that has not watched a later kill would take them to have come after it.
+func (n *Namespace) BackdateResizes(ctx context.Context, pod string) error {
+	return n.change(ctx, pod, func(pod *corev1.Pod) error {
+		dated := pod.DeepCopy()
+		for i := range dated.ManagedFields {
+			if entry := &dated.ManagedFields[i]; entry.Subresource == "resize" {
+				entry.Time = new(metav1.NewTime(n.clock.stamp().Add(-time.Minute)))
+			}
+		}
+		_, err := n.sim.kube.CoreV1().Pods(n.Name).Update(ctx, dated, metav1.UpdateOptions{})
+		return err
+	})
 }
 
 // endNow retries its two updates apart, so that a conflict in the second does not end the container twice.
