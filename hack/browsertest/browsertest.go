@@ -13,10 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 )
 
@@ -122,15 +120,6 @@ func (b *Browser) Media(medium, scheme string) {
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Media: medium, Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
-	b.must(err)
-}
-
-// Back presses the browser's back button, and does not wait. A script that did so could lose its page before it has returned.
-func (b *Browser) Back() {
-	b.t.Helper()
-	history, err := chromedp.Call(b.ctx, page.GetNavigationHistory, cdp.Empty{})
-	b.must(err)
-	_, err = chromedp.Call(b.ctx, page.NavigateToHistoryEntry, page.NavigateToHistoryEntryParams{EntryID: history.Entries[history.CurrentIndex-1].ID})
 	b.must(err)
 }
 

@@ -154,7 +154,7 @@ func TestReportPageKeepsItsViewInTheAddress(t *testing.T) {
 	want, address := view(), p.Eval("location.href")
 
 	p.Do(chromedp.Navigate("about:blank"))
-	p.Back()
+	p.Do(chromedp.NavigateBack())
 	p.Do(chromedp.WaitVisible(chromedp.CSS(".detail")))
 	p.same(view(), want)
 	p.visit(address)
@@ -162,7 +162,7 @@ func TestReportPageKeepsItsViewInTheAddress(t *testing.T) {
 
 	p.click("th.memory-running button")
 	p.same(p.Text("td.memory-running"), "128Mi | 900Mi | 8Gi | 16Gi")
-	p.Back()
+	p.Do(chromedp.NavigateBack())
 	p.Do(chromedp.WaitVisible(chromedp.CSS(`th.memory-running[aria-sort="descending"]`)))
 	p.same(view(), want)
 }
